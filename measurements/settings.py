@@ -1,0 +1,83 @@
+"""What all settings share: strict keys, and lists that may live in a text file."""
+
+from collections import Counter
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
+
+from measurements.errors import BadInput
+
+MAX_FILE_BYTES = 64 << 20
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = get_close_matches(word, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known) or 'none'}"
+
+
+def read_text(path: Path) -> str:
+    """A file that a user wrote."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8") from error
+    if "\0" in text:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8")
+    return text
+
+
+def read_lines(path: Path) -> list[str]:
+    """One item a line, with runs of white space folded. Blank lines and # comments are skipped."""
+    lines = (" ".join(line.split()) for line in read_text(path).splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def beside_suite(path: str | Path, info: ValidationInfo) -> Path:
+    """Paths in a suite are relative to the suite's file."""
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / Path(path).expanduser()
+
+
+def _list_or_file(value: Any, info: ValidationInfo) -> Any:
+    return read_lines(beside_suite(value, info)) if isinstance(value, str | Path) else value
+
+
+def distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if repeated := [item for item, count in Counter(items).items() if count > 1]:
+        raise BadInput(f"{repeated[0]!r} is listed twice")
+    return items
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+Lines = Annotated[tuple[Text, ...], BeforeValidator(_list_or_file), AfterValidator(distinct)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise BadInput(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return data

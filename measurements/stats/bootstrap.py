@@ -1,0 +1,162 @@
+"""95% intervals over units, such as animals or secret words.
+
+A resample is a row of counts, so the means of all resamples are one matrix product.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import special
+
+from measurements.stats.estimate import Array, Estimate, Interval
+
+RESAMPLES = 100_000
+CROSSED_RESAMPLES = 20_000
+LEAVE_ONE_OUT_RESAMPLES = 10_000
+# Below this many units the percentile bootstrap is too narrow, so the t interval may widen it.
+ENOUGH_UNITS = 15
+
+# From weights [resample, unit], whose rows sum to 1, to a value a resample. The flag says whether
+# the rows are bootstrap draws, which a crossed design pairs with draws of its second factor.
+Statistic = Callable[[Array, bool], Array]
+
+
+@lru_cache(maxsize=16)
+def resample_counts(units: int, resamples: int, seed: int = 0) -> Array:
+    """[resample, unit]: how often each unit is drawn. With seed 0 these are the paper's draws."""
+    draws = np.random.default_rng(seed).integers(0, units, (resamples, units))
+    draws += units * np.arange(resamples)[:, None]
+    counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+    counts.flags.writeable = False
+    return counts
+
+
+def second_factor_counts(levels: int) -> Array:
+    """Draws of number pairs or seeds: the same for every model, so that changes stay paired."""
+    return resample_counts(levels, CROSSED_RESAMPLES, seed=1)
+
+
+@lru_cache(maxsize=64)
+def _weights_without(unit: int, units: int) -> Array:
+    counts = resample_counts(units - 1, LEAVE_ONE_OUT_RESAMPLES)
+    return np.insert(counts / (units - 1), unit, 0, axis=1)
+
+
+def _percentile(value: float, draws: Array) -> Interval:
+    if np.isfinite(draws).mean() < 0.95:
+        return Interval(value, np.nan, np.nan)
+    low, high = np.quantile(draws[np.isfinite(draws)], [0.025, 0.975])
+    return Interval(value, float(low), float(high))
+
+
+def _jackknife_t(statistic: Statistic, kept: Array) -> Interval:
+    """Over the units that `kept` marks with 1. For a mean, this is the ordinary t interval."""
+    n = int(kept.sum())
+    value = float(statistic(kept[None] / n, False)[0])
+    without = statistic((kept - np.eye(len(kept)))[kept > 0] / (n - 1), False)
+    margin = float(special.stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * without.var()))
+    return Interval(value, value - margin, value + margin)
+
+
+def _decide(statistic: Statistic, kept: Array, weights: Array) -> tuple[Interval, Interval]:
+    """The interval that decides, and the t interval."""
+    t = _jackknife_t(statistic, kept)
+    interval = _percentile(t.value, statistic(weights, True))
+    if kept.sum() < ENOUGH_UNITS and np.isfinite(interval).all():
+        interval = Interval(t.value, min(interval.low, t.low), max(interval.high, t.high))
+    return interval, t
+
+
+def estimate(
+    statistic: Statistic, names: Sequence[str], over: str, resamples: int = RESAMPLES
+) -> Estimate:
+    """`over` says what is resampled, for the reader."""
+    n, everyone = len(names), np.ones(len(names))
+    if n < 3:
+        value = float(statistic(everyone[None] / n, False)[0]) if n else np.nan
+        return Estimate(Interval(value, np.nan, np.nan), n, f"no interval from {n} units")
+    interval, t = _decide(statistic, everyone, resample_counts(n, resamples) / n)
+    rivals = {"with the t interval": t} if n >= ENOUGH_UNITS else {}
+    for unit, name in enumerate(names):
+        kept = everyone - np.eye(n)[unit]
+        rivals[f"without {name}"] = _decide(statistic, kept, _weights_without(unit, n))[0]
+    method = f"percentile bootstrap, {resamples:,} resamples of {over}"
+    if n < ENOUGH_UNITS:
+        method = f"the wider of the t interval and the {method}"
+    return Estimate(interval, n, method, rivals=rivals)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One value, or one curve, for each unit. Subtracting two samples pairs them by unit.
+
+    In a crossed design, `replicates[b]` holds the values under draw b of the second factor.
+    `trials` counts the yes-or-no outcomes behind a sample of rates.
+    """
+
+    names: Sequence[str]
+    values: Array
+    over: str = "units"
+    replicates: Array | None = None
+    trials: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
+        if len(self.names) != len(self.values):
+            raise ValueError(f"{len(self.names)} names for {len(self.values)} values")
+
+    def __sub__(self, other: "Sample") -> "Sample":
+        if list(self.names) != list(other.names):
+            raise ValueError(f"cannot pair the units {self.names} with {other.names}")
+        crossed = [s for s in (self, other) if s.replicates is not None]
+        ours, theirs = (s.values if s.replicates is None else s.replicates for s in (self, other))
+        never = not (self.values.any() or other.values.any())
+        return Sample(
+            self.names,
+            self.values - other.values,
+            (crossed or [self])[0].over,
+            ours - theirs if crossed else None,
+            min(self.trials, other.trials) if never and self.trials and other.trials else None,
+        )
+
+    def map(self, linear: Callable[[Array], Array]) -> "Sample":
+        """Reduce each unit's curve, on the last axis, by a linear function."""
+        replicates = None if self.replicates is None else linear(self.replicates)
+        return replace(self, values=linear(self.values), replicates=replicates)
+
+    @property
+    def points(self) -> dict[str, float]:
+        return dict(zip(self.names, self.values.tolist(), strict=True))
+
+    @property
+    def resamples(self) -> int:
+        return RESAMPLES if self.replicates is None else len(self.replicates)
+
+    def means(self, weights: Array, drawn: bool) -> Array:
+        if drawn and self.replicates is not None:
+            return np.asarray(np.einsum("bu,bu...->b...", weights, self.replicates[: len(weights)]))
+        return weights @ self.values
+
+    @cached_property
+    def mean(self) -> Estimate:
+        n = len(self.names)
+        if self.trials and not self.values.any():
+            bound = 1 - 0.025 ** (1 / self.trials)  # Clopper and Pearson, for no success
+            method = f"exact binomial bound for 0 of {self.trials}"
+            return Estimate(Interval(0.0, -bound, bound), n, method, self.points)
+        return replace(
+            estimate(self.means, self.names, self.over, self.resamples), points=self.points
+        )
+
+    def of_mean(self, function: Callable[[Array], Array]) -> Estimate:
+        """Of a function from mean curves [resample, point] to values [resample]."""
+        resamples = min(self.resamples, CROSSED_RESAMPLES)
+        return estimate(lambda *draw: function(self.means(*draw)), self.names, self.over, resamples)
+
+    def band(self) -> Array:
+        """[3, ...]: the mean and the ends of its percentile interval at each point, for a figure."""
+        n = len(self.names)
+        draws = self.means(resample_counts(n, LEAVE_ONE_OUT_RESAMPLES)[: self.resamples] / n, True)
+        return np.stack([self.values.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])

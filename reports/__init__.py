@@ -1,0 +1,1 @@
+"""From `results.json` to HTML and Markdown. No torch here."""
