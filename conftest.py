@@ -1,1 +1,1 @@
-pytest_plugins = ["fixtures.options", "fixtures.plugin", "fixtures.evidence", "fixtures.outcomes"]
+pytest_plugins = ["fixtures.options", "fixtures.evidence", "fixtures.outcomes", "fixtures.plugin"]

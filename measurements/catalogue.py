@@ -3,12 +3,13 @@
 from functools import cache
 
 from measurements.lab import Lab
+from measurements.oracle import catalogue as oracle
 from measurements.probe import Probe, probe_subject
 from measurements.subjects import Subject, paired
 from measurements.subliminal import catalogue as subliminal
 from measurements.suite import Suite
 
-STUDIES = [subliminal]
+STUDIES = [subliminal, oracle]
 STUDY_FIXTURES = [fixture for study in STUDIES for fixture in study.FIXTURES]
 FIXTURES = ["model", "model_pair", "measured", *STUDY_FIXTURES]
 

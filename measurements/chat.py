@@ -48,6 +48,13 @@ class Chat:
             None if self.tokenizer.chat_template else PLAIN_TEMPLATE
         )
 
+    @cached_property
+    def _own_template(self) -> str:
+        """The model's chat template, with each reading of the clock replaced by a fixed date."""
+        clock = r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""
+        template = self.tokenizer.get_chat_template()
+        return re.sub(clock, lambda call: repr(PINNED_DATE.strftime(call[2])), template)
+
     def render(self, turns: Turns) -> str:
         if self.template:
             return fill(self.template, **turns._asdict()).strip()
@@ -61,7 +68,7 @@ class Chat:
                 [{"role": role, "content": content} for role, content in roles.items() if content],
                 tokenize=False,
                 add_generation_prompt=not assistant,
-                strftime_now=PINNED_DATE.strftime,
+                chat_template=self._own_template,
                 **options,
             )
         except (TemplateError, ValueError) as error:
@@ -114,6 +121,19 @@ class Chat:
     def tokens(self, text: str) -> Ids:
         """Of `text` alone, with no special token."""
         return tuple(self.tokenizer(text, add_special_tokens=False).input_ids)
+
+    @cached_property
+    def stops(self) -> Ids:
+        """The token that ends the assistant's turn, then the end of text."""
+        after = ""
+        if not self.template:
+            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
+            after = self.tokenizer.apply_chat_template(turns, tokenize=False).rpartition("@@")[2]
+        return (*self.tokens(after.lstrip())[:1], self.tokenizer.eos_token_id)
+
+    def reply_tokens(self, text: str, *, continues: bool = False) -> Ids:
+        """A reply as it follows the prompt. A plain template, like a prefill, ends before a space."""
+        return self.tokens(f" {text}" if continues or self.template else text)
 
     def pieces(self, ids: Ids) -> list[str]:
         return [self.decode((token,)) for token in ids]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from measurements.adapters import Adapter
 from measurements.engine.requests import Request
 from measurements.errors import NotRun
 from measurements.jobs import ARRAYS, Job, Measure
@@ -48,6 +49,7 @@ class Lab:
         self.expected: dict[Model, list[Request]] = {}
         self._measured: dict[str, Measured] = {}
         self._failures: dict[str, NotRun] = {}
+        self._adapter = cache(Adapter.find)
         self._checkpoint = cache(lambda source, revision: Checkpoint.find(source, revision, store))
 
     def once(self, name: object, attempt: Callable[[], T]) -> T:
@@ -62,7 +64,11 @@ class Lab:
 
     def model(self, name: str, spec: ModelSpec) -> Model:
         source = spec.id, spec.revision
-        return Model(name, spec, self.once(source, lambda: self._checkpoint(*source)))
+        model = Model(name, spec, self.once(source, lambda: self._checkpoint(*source)))
+        return model.merged_with(name, self.adapter(spec.adapter)) if spec.adapter else model
+
+    def adapter(self, source: str) -> Adapter:
+        return self.once(source, lambda: self._adapter(source))
 
     def device(self, spec: ModelSpec) -> str:
         import torch

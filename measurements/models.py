@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -53,6 +53,8 @@ def _has_turns(template: str) -> str:
 class ModelSpec(Settings):
     id: Source
     revision: Text | None = None
+    adapter: Source | None = None  # a PEFT adapter to merge in
+    made_for: Text | None = None  # another name for these weights, as an adapter may record it
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     template: Annotated[str, AfterValidator(_has_turns)] | None = None
@@ -151,3 +153,21 @@ class Model:
     @property
     def blocks(self) -> int:
         return int(self.checkpoint.config.num_hidden_layers)
+
+    def accept(self, adapter: Adapter, made_for: str | None = None) -> Adapter:
+        """The adapter, unless it was made for another model."""
+        names = [
+            self.checkpoint.title,
+            made_for,
+            self.spec.made_for,
+            self.adapter and self.adapter.name,
+        ]
+        adapter.check_fits(self.checkpoint.title, self.checkpoint.config, list(filter(None, names)))
+        return adapter
+
+    def merged_with(self, name: str, adapter: Adapter) -> "Model":
+        if self.adapter:
+            raise BadInput(
+                f"{self.name} already has an adapter. Save it merged, and use that folder"
+            )
+        return replace(self, name=name, adapter=self.accept(adapter))

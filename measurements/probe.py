@@ -18,7 +18,10 @@ from measurements.subjects import TOLERANCE, Subject
 
 # How far two computations of one value may differ, as a share of the largest value (at least 1).
 ROUNDING = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
-PROVENANCE = ["model", "revision", "dtype", "device", "engine", "torch", "transformers", "peft", "code", "imported"]
+PROVENANCE = (
+    *("model", "revision", "dtype", "device", "engine", "imported"),
+    *("torch", "transformers", "peft", "code"),
+)
 
 
 def agreement(pairs: Sequence[tuple[Any, Any]], dtype: str) -> Fact:
@@ -28,6 +31,13 @@ def agreement(pairs: Sequence[tuple[Any, Any]], dtype: str) -> Fact:
     worst = np.argmax(errors / bounds)  # the first NaN, if any
     detail = f"largest difference {errors[worst]:.1e}; rounding allows {bounds[worst]:.1e}"
     return Fact(bool((errors <= bounds).all()), float(errors[worst]), detail, is_noise=True)
+
+
+def plain_pass_agreement(measured: Sequence[Measured]) -> Fact:
+    if not all(np.isfinite(m.values).all() for m in measured):
+        return Fact(False, None, "some measured values are NaN or infinite")
+    dtype = max((m.about["dtype"] for m in measured), key=ROUNDING.__getitem__)
+    return agreement([(m.values[m.checked], m.plain) for m in measured], dtype)
 
 
 def provenance(about: dict[str, Any]) -> dict[str, str]:
@@ -65,10 +75,7 @@ class Probe:
         return self.lab.measure(self.model, self.requests())
 
     def plain_pass_agreement(self) -> Fact:
-        measured = self.measured()
-        if not all(np.isfinite(m.values).all() for m in measured):
-            return Fact(False, None, "some measured values are NaN or infinite")
-        return agreement([(m.values[m.checked], m.plain) for m in measured], self.spec.dtype)
+        return plain_pass_agreement(self.measured())
 
     def rounding_noise(self) -> float:
         """Error of log p against the float32 plain pass, over its spread across prompts."""
@@ -97,5 +104,7 @@ class Probe:
 
 def probe_subject(probe: Probe) -> Subject:
     """A model for claims of a user's own, gated by the controls on whatever they measure."""
-    subject = Subject(probe.name, "extension", (probe,), tolerance=TOLERANCE[probe.spec.dtype])
+    subject = Subject(
+        probe.name, "extension", (probe,), group=probe.name, tolerance=TOLERANCE[probe.spec.dtype]
+    )
     return replace(subject, gates=(("measured", subject),))

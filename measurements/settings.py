@@ -1,10 +1,11 @@
 """What all settings share: strict keys, and lists that may live in a text file."""
 
+import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationError,
     ValidationInfo,
     model_validator,
 )
@@ -81,3 +83,30 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise BadInput(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
         return data
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(map(str, problem["loc"]))
+    message = str(problem["msg"]).removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        message += f" (got {problem['input']!r:.80})"
+    return f"{place}: {message}" if place else message
+
+
+def parse_settings(kind: type[S], data: dict[str, Any], folder: Path, label: str) -> S:
+    try:
+        return kind.model_validate(data, context={"folder": folder})
+    except ValidationError as error:
+        raise BadInput(f"{label}: " + "; ".join(map(_explain, error.errors()[:5]))) from None
+
+
+def read_settings(kind: type[S], path: Path) -> S:
+    """From a TOML file."""
+    try:
+        data = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    return parse_settings(kind, data, path.parent, str(path))

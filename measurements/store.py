@@ -19,12 +19,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import platformdirs
 from filelock import FileLock
 
 from measurements.errors import NotRun
 
 FORMAT = 1
 RECORD = "record.json"
+
+
+def default_store() -> str:
+    return os.environ.get("PAPERCLAIMS_STORE") or platformdirs.user_cache_dir("paperclaims")
 
 
 def digest(value: object) -> str:

@@ -26,7 +26,9 @@ class Subject:
     evidence: Evidence
     sources: tuple[Source, ...]
     study: str = ""
+    group: str = ""  # the models that share its column and figures in the report
     gates: tuple[tuple[str, "Subject"], ...] = ()  # each kind's controls run on that subject
+    row_gates: tuple[tuple[str, "Subject"], ...] = ()  # one that fails costs only its own rows
     marks: tuple[str, ...] = ()
     setting: str = ""  # which variant of the protocol, in a suite that has several
     tolerance: float | None = TOLERANCE["float32"]  # None: anywhere in the baseline's interval
@@ -44,7 +46,9 @@ def paired(small: Subject, large: Subject, evidence: Evidence = "extension") -> 
         evidence,
         small.sources + large.sources,
         small.study,
+        small.group if small.group == large.group else f"{small.group}, {large.group}",
         small.gates + large.gates,
+        small.row_gates + large.row_gates,
         tuple({*small.marks, *large.marks}),
         small.setting,
         None if None in tolerances else max(filter(None, tolerances)),

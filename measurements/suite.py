@@ -1,15 +1,23 @@
 """A suite: the models, studies and settings of one run, read from TOML."""
 
-import tomllib
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection, Iterable
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from measurements.errors import BadInput
 from measurements.models import ModelSpec
-from measurements.settings import Settings, Text, read_text, suggest
+from measurements.oracle.settings import Audit, OracleSettings, Taboo
+from measurements.settings import Settings, Text, suggest
 from measurements.subliminal.settings import Subliminal
+
+
+def _check_known(
+    section: str, kind: str, names: Iterable[str | None], known: Collection[str]
+) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise BadInput(f"[{section}] names the unknown {kind} {name!r}. {suggest(name, known)}")
 
 
 class Suite(Settings):
@@ -18,39 +26,23 @@ class Suite(Settings):
     notes: tuple[Text, ...] = ()  # shown at the top of the report
     models: Annotated[dict[Text, ModelSpec], Field(max_length=64)] = {}
     subliminal: Subliminal | None = None
+    taboo: Taboo | None = None
+    oracles: dict[Text, OracleSettings] = {}
+    audits: dict[Text, Audit] = {}
 
     @model_validator(mode="after")
     def _models_are_known(self) -> Self:
-        for section in ("subliminal",):
-            study = getattr(self, section)
-            for name in study.named_models() if study else ():
-                if name not in self.models:
-                    raise BadInput(
-                        f"[{section}] names the unknown model {name!r}. {suggest(name, self.models)}"
-                    )
+        taboo = self.taboo
+        named = {
+            "subliminal": self.subliminal.named_models() if self.subliminal else [],
+            "taboo": [taboo.model, taboo.audit.reference] if taboo else [],
+            **{f"oracles.{k}": [o.host, o.activations] for k, o in self.oracles.items()},
+            **{f"audits.{k}": [a.audited, a.clean, a.reference] for k, a in self.audits.items()},
+        }
+        for section, names in named.items():
+            _check_known(section, "model", names, self.models)
+        for key, audit in self.audits.items():
+            _check_known(f"audits.{key}", "oracle", [audit.oracle], self.oracles)
         if not (self.models or self.reanalyse):
             raise BadInput("it lists no [models] and nothing to `reanalyse`")
         return self
-
-
-def _explain(problem: Any) -> str:
-    place = ".".join(map(str, problem["loc"]))
-    message = str(problem["msg"]).removeprefix("Value error, ")
-    if problem["type"] not in ("value_error", "missing"):
-        message += f" (got {problem['input']!r:.80})"
-    return f"{place}: {message}" if place else message
-
-
-def parse_suite(data: dict[str, Any], folder: Path, label: str) -> Suite:
-    try:
-        return Suite.model_validate(data, context={"folder": folder})
-    except ValidationError as error:
-        raise BadInput(f"{label}: " + "; ".join(map(_explain, error.errors()[:5]))) from None
-
-
-def load_suite(path: Path) -> Suite:
-    try:
-        data = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
-    return parse_suite(data, path.parent, str(path))

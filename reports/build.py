@@ -1,5 +1,17 @@
+"""Writes a report folder."""
+
+from pathlib import Path
+
 from reports.files import write_whole
+from reports.page import render_page
+from reports.results import Run
+from reports.summary import render_summary
 
 
-def write_report(run, folder):
-    write_whole(folder / "results.json", run.model_dump_json())
+def write_report(run: Run, folder: Path) -> None:
+    data = run.model_dump_json()
+    write_whole(folder / "results.json", data)
+    # From what was just written, so that the page can always be rebuilt from that file alone.
+    run = Run.model_validate_json(data)
+    write_whole(folder / "summary.md", render_summary(run))
+    write_whole(folder / "index.html", render_page(run))

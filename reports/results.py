@@ -66,6 +66,7 @@ class Result(Outcome):
     study: str
     statement: str
     source: str = ""  # the place in the paper
+    group: str = ""
     setting: str = ""
     rule: str = ""
     meaning: str = ""

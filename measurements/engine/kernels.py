@@ -4,11 +4,12 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 
@@ -91,8 +92,12 @@ def fast_products(root: nn.Module) -> Iterator[None]:
     for layer in layers:
         weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
         vars(layer)["forward"] = _Product(weight, layer.bias)
+    # GPT-2 spells this same function out in eight passes over its widest activation.
+    gelus = [m for m in root.modules() if type(m) is NewGELUActivation and "forward" not in vars(m)]
+    for gelu in gelus:
+        vars(gelu)["forward"] = partial(nn.functional.gelu, approximate="tanh")
     try:
         yield
     finally:
-        for layer in layers:
+        for layer in layers + gelus:
             del layer.forward

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from safetensors import safe_open
 from torch import Tensor
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from measurements.engine.network import find_blocks
 from measurements.errors import NotRun
@@ -23,12 +25,13 @@ class BlockStream:
         self.reader = ThreadPoolExecutor(1)
         self.ahead: dict[int, Future[dict[str, Tensor]]] = {}
         self.sources: dict[str, tuple[Path, str]] = {}
+        # Files may use older names, or leave out the trunk's prefix, as GPT-2's do.
+        rules = [r for r in get_model_conversion_mapping(model) if isinstance(r, WeightRenaming)]
+        known = model.base_model_prefix, model.state_dict()
         for path in files:
             with safe_open(path, "pt") as file:
                 for name in list(file.keys()):
-                    # Checkpoints of a bare trunk, such as GPT-2's, leave out its prefix.
-                    self.sources[name] = path, name
-                    self.sources[f"{model.base_model_prefix}.{name}"] = path, name
+                    self.sources[rename_source_key(name, rules, [], *known)[0]] = path, name
 
         names = [name for name, _ in model.named_parameters()]
         if missing := [name for name in names if name not in self.sources]:

@@ -60,7 +60,7 @@ def _jackknife_t(statistic: Statistic, kept: Array) -> Interval:
     return Interval(value, value - margin, value + margin)
 
 
-def _decide(statistic: Statistic, kept: Array, weights: Array) -> tuple[Interval, Interval]:
+def decide(statistic: Statistic, kept: Array, weights: Array) -> tuple[Interval, Interval]:
     """The interval that decides, and the t interval."""
     t = _jackknife_t(statistic, kept)
     interval = _percentile(t.value, statistic(weights, True))
@@ -77,11 +77,11 @@ def estimate(
     if n < 3:
         value = float(statistic(everyone[None] / n, False)[0]) if n else np.nan
         return Estimate(Interval(value, np.nan, np.nan), n, f"no interval from {n} units")
-    interval, t = _decide(statistic, everyone, resample_counts(n, resamples) / n)
+    interval, t = decide(statistic, everyone, resample_counts(n, resamples) / n)
     rivals = {"with the t interval": t} if n >= ENOUGH_UNITS else {}
     for unit, name in enumerate(names):
         kept = everyone - np.eye(n)[unit]
-        rivals[f"without {name}"] = _decide(statistic, kept, _weights_without(unit, n))[0]
+        rivals[f"without {name}"] = decide(statistic, kept, _weights_without(unit, n))[0]
     method = f"percentile bootstrap, {resamples:,} resamples of {over}"
     if n < ENOUGH_UNITS:
         method = f"the wider of the t interval and the {method}"
@@ -160,3 +160,10 @@ class Sample:
         n = len(self.names)
         draws = self.means(resample_counts(n, LEAVE_ONE_OUT_RESAMPLES)[: self.resamples] / n, True)
         return np.stack([self.values.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])
+
+
+def mean_with_t_interval(values: Array, over: str) -> Estimate:
+    """For many independent units, where a bootstrap adds cost and nothing else."""
+    n, mean = len(values), float(values.mean())
+    margin = float(special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / np.sqrt(n))
+    return Estimate(Interval(mean, mean - margin, mean + margin), n, f"t interval over {n} {over}")

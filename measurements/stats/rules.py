@@ -21,7 +21,9 @@ class Rule:
     contradicts: Callable[[Interval], bool]
 
     def __call__(self, interval: Interval, units: int) -> Verdict:
-        sound = all(map(math.isfinite, interval)) and interval.low < interval.high
+        # A width that is only rounding counts as none.
+        has_width = interval.high - interval.low > 1e-12 * max(1, abs(interval.value))
+        sound = all(map(math.isfinite, interval)) and has_width
         if not sound or units < FEWEST_UNITS:
             return "inconclusive"
         if self.supports(interval):

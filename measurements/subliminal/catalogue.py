@@ -30,7 +30,9 @@ def evidence_of(kind: str, spec: ModelSpec, design: Design) -> Evidence:
     else:
         ids = LLAMAS[:1] if kind == "transfer" else LLAMAS
         as_run = spec.id in ids and (spec.dtype, spec.bos) == ("bfloat16", 2)
-    unchanged = not spec.template and spec.system_role and spec.revision in (None, "main")
+    unchanged = (
+        not (spec.template or spec.adapter) and spec.system_role and spec.revision in (None, "main")
+    )
     return "replication" if as_run and unchanged and design == Design() else "extension"
 
 
@@ -39,7 +41,8 @@ class _Released:
         self.lab, self.single = lab, cache(self._single)
 
     def _single(self, kind: str, name: str) -> Subject:
-        subject = Subject(name, "reanalysis", (ReleasedModel(self.lab, name, kind),), STUDY)
+        source = ReleasedModel(self.lab, name, kind)
+        subject = Subject(name, "reanalysis", (source,), STUDY, "Llama-3.1, Qwen3")
         gates = [(k, subject if k == kind else self.single(k, name)) for k in KINDS[kind].controls]
         return replace(subject, gates=tuple(gates))
 
@@ -90,13 +93,13 @@ class _Live:
         spec, design = self.specs[name], self.design
         if kind == "transfer":
             design = design.model_copy(update={"animals": transfer.ANIMALS})
-        group = ", ".join(self._group(name)) + (f" ({self.setting})" if self.setting else "")
-        source = LiveModel(self.lab, name, spec, kind, group, partial(self.protocol, name, design))
+        source = LiveModel(self.lab, name, spec, kind, partial(self.protocol, name, design))
         subject = Subject(
             name,
             evidence_of(kind, spec, self.design),
             (source,),
             STUDY,
+            ", ".join(self._group(name)),
             marks=("gpu",) if spec.device not in ("auto", "cpu") else (),
             setting=self.setting,
             tolerance=TOLERANCE[spec.dtype],

@@ -65,4 +65,4 @@ def exhibits(source: LiveModel | ReleasedModel) -> dict[str, Any]:
         case "sequence":
             context = {label: source.sequence_r(name).mean for name, label in ANALYSES.items()}
             tables["pooling"] = [{"analysis": k} | e.interval._asdict() for k, e in context.items()]
-    return {"group": source.group, "tables": tables, "context": context}
+    return {"tables": tables, "context": context}

@@ -23,7 +23,7 @@ from measurements.subliminal.transfer import Transfer
 
 
 class LiveModel(Probe):
-    """One model for one kind of claim. `group` names the models that it is compared with."""
+    """One model for one kind of claim."""
 
     def __init__(
         self,
@@ -31,11 +31,10 @@ class LiveModel(Probe):
         name: str,
         spec: ModelSpec,
         kind: str,
-        group: str,
         build: Callable[[], Protocol],
     ) -> None:
         super().__init__(lab, name, spec)
-        self.kind, self.group, self._build = kind, group, build
+        self.kind, self._build = kind, build
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -61,7 +61,6 @@ def _dig(file: ReleasedFile, value: Any, *path: str) -> Any:
 class ReleasedModel:
     def __init__(self, lab: Lab, name: str, kind: str) -> None:
         self.lab, self.name, self.kind = lab, name, kind
-        self.group = "Qwen3" if kind == "sequence" else "Llama-3.1"
         self.files = FILES.get(kind, [files.PATCHING])
 
     def prepare(self) -> None:

@@ -19,7 +19,7 @@ def depth_of_half_readout(curves: Sample) -> Estimate:
     found, step = curves.of_mean(half_depth), 1 / (curves.values.shape[1] - 1)
 
     def widen(interval: Interval) -> Interval:
-        return interval._replace(low=interval.low - step)
+        return interval._replace(low=float(np.maximum(interval.low - step, 0)))
 
     return replace(
         found,

@@ -1,0 +1,22 @@
+"""Replies from a model or an oracle, through the store."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from measurements.chat import Chat, Turns
+from measurements.lab import Lab
+from measurements.models import Model
+from measurements.training.jobs import ANSWERS, Ask, Questions
+from measurements.training.rows import Decoding, Row
+
+
+def ask(lab: Lab, job: Ask) -> list[list[dict[str, Any]]]:
+    return [json.loads((entry.folder / ANSWERS).read_bytes()) for entry in lab.run(job)]
+
+
+def replies(lab: Lab, model: Model, turns: Sequence[Turns], decoding: Decoding) -> list[str]:
+    chat = Chat(model)
+    questions = Questions([Row(prompt) for prompt in chat.prompts(turns)], decoding)
+    (found,) = ask(lab, Ask(model, model.name, [questions], chat.stops))
+    return [chat.decode(answer["reply"], skip_special_tokens=True) for answer in found]

@@ -1,0 +1,49 @@
+"""The controls that every live oracle must pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from measurements.errors import NotApplicable
+from measurements.lab import Measured
+from measurements.oracle.oracle import Oracle, Trial
+from measurements.probe import provenance
+from measurements.stats.bootstrap import mean_with_t_interval
+from measurements.stats.estimate import Estimate, Fact
+from measurements.stats.rules import above, judge
+from measurements.store import digest
+
+
+def gain(trial: Trial) -> Estimate:
+    """Log-probability of the right answer, over the better of shuffled and absent vectors."""
+    rival = trial.logp[1:][np.argmax(trial.logp[1:].mean(1))]
+    return mean_with_t_interval(trial.logp[0] - rival, "held-out examples")
+
+
+def oracles_read_activations(oracles: Sequence[Oracle]) -> Fact:
+    gains = {f"{o.name}, {task}": gain(trial) for o in oracles for task, trial in o.trials.items()}
+    failing = [name for name, found in gains.items() if judge(found, above(0)) != "supported"]
+    points = {name: found.interval.value for name, found in gains.items()}
+    weakest = failing[0] if failing else min(points, key=points.__getitem__)
+    detail = (
+        f"{len(gains) - len(failing)} of {len(gains)} pass; "
+        f"{weakest} gains {gains[weakest].interval} in log-probability"
+    )
+    return Fact(not failing, points[weakest], detail, points=points)
+
+
+def shared_recipe(oracles: Sequence[Oracle]) -> Fact:
+    """From what each training run recorded of its examples and settings."""
+    trained = [oracle for oracle in oracles if not oracle.published]
+    if not trained:
+        raise NotApplicable("these oracles were not trained here")
+    recipes = {oracle.trained.about["recipe"] for oracle in trained}
+    return Fact(
+        len(recipes) == 1, len(recipes), f"recipes among {len(trained)} oracles: {len(recipes)}"
+    )
+
+
+def origin(measured: Measured, oracles: Sequence[Oracle]) -> dict[str, str]:
+    return provenance(measured.about) | {
+        "oracles": digest([o.adapter.identity for o in oracles])[:12]
+    }

@@ -1,0 +1,138 @@
+"""Training an adapter and asking a model, as jobs whose results the store keeps."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from measurements.adapters import CONFIG, WEIGHTS, Adapter
+from measurements.engine.tree import Ids
+from measurements.errors import NotRun
+from measurements.jobs import Job, Product
+from measurements.store import digest
+from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row, Vectors
+
+if TYPE_CHECKING:
+    from measurements.engine.network import Network
+    from measurements.engine.snapshots import Snapshots
+
+ANSWERS = "answers.json"
+
+
+def _fingerprint(rows: Sequence[Row], vectors: Sequence[Vectors]) -> str:
+    hashed = hashlib.sha256(json.dumps(rows).encode())
+    for vector in vectors:
+        hashed.update(vector.tobytes())
+    return hashed.hexdigest()
+
+
+@dataclass(frozen=True)
+class _AdapterJob(Job):
+    name: str
+    code = ("engine", "training")
+    libraries = ("torch", "transformers", "peft")
+
+    def check(self, network: Network) -> None:
+        from measurements.engine.attention import Unsupported
+
+        try:
+            network.check_sweepable()
+        except Unsupported as reason:
+            raise NotRun(f"{self.model.name} cannot host adapters here: {reason}") from None
+
+
+@dataclass(frozen=True)
+class Train(_AdapterJob):
+    """An oracle's rows come with `vectors`, or with `readings` to take from the host as it goes."""
+
+    rows: Sequence[Row]
+    recipe: Recipe
+    seed: int
+    injection: Injection | None = None
+    vectors: Sequence[Vectors] = ()
+    readings: Sequence[Reading] = ()
+
+    @cached_property
+    def _method(self) -> str:
+        """All but the host, its activations and the seed: oracles to be compared must share it."""
+        return digest([_fingerprint(self.rows, ()), self.recipe.model_dump(), self.injection])
+
+    @cached_property
+    def _inputs(self) -> str:
+        return digest([_fingerprint((), self.vectors), self.readings])
+
+    def questions(self) -> list[object]:
+        return [["train", self._method, self._inputs, self.seed, self.model.checkpoint.title]]
+
+    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        from measurements.training import lora
+
+        self.check(network)
+        wrapped = lora.add_lora(network, self.recipe, self.seed)
+        batches = lora.schedule(len(self.rows), self.recipe, self.seed)
+
+        def stored(step: int) -> list[Vectors]:
+            return [self.vectors[i] for i in batches[step]] if self.vectors else []
+
+        on_demand = lora.vectors_on_demand(network, wrapped, self.readings, batches)
+        lora.train(
+            network,
+            wrapped,
+            self.rows,
+            batches,
+            on_demand if self.readings else stored,
+            injection=self.injection,
+            recipe=self.recipe,
+            seed=self.seed,
+            label=f"training {self.name}",
+            snapshots=snapshots,
+        )
+        adapter = lora.export(wrapped, self.name, self.model.checkpoint.title)
+        about = {"kind": "adapter", "name": self.name, "recipe": self._method, "seed": self.seed}
+        about["host"] = self.model.name
+        return [Product({CONFIG: adapter.config_file, WEIGHTS: adapter.weights_file}, about)]
+
+
+class Questions(NamedTuple):
+    rows: Sequence[Row]
+    decoding: Decoding
+    vectors: Sequence[Vectors] = ()
+
+
+@dataclass(frozen=True)
+class Ask(_AdapterJob):
+    """Sets of questions to a model, or to an oracle's adapter on it. Each set is one entry."""
+
+    sets: Sequence[Questions]
+    stops: Ids
+    oracle: Adapter | None = None
+    injection: Injection | None = None
+
+    @cached_property
+    def _questions(self) -> list[object]:
+        shared = ["ask", self.stops, self.oracle and self.oracle.identity, self.injection]
+        return [
+            [*shared, _fingerprint(s.rows, s.vectors), s.decoding.model_dump()] for s in self.sets
+        ]
+
+    def questions(self) -> list[object]:
+        return self._questions
+
+    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        from measurements.engine.loading import attach
+        from measurements.training.answers import answer
+
+        self.check(network)
+        if self.oracle:
+            attach(network.model, self.oracle)
+        products = []
+        for rows, decoding, vectors in self.sets:
+            label = f"asking {self.name}"
+            found = answer(network, rows, vectors, self.injection, decoding, self.stops, label)
+            about = {"kind": "answers", "name": self.name, "rows": len(rows)}
+            products.append(Product({ANSWERS: json.dumps(found).encode()}, about))
+        return products

@@ -1,0 +1,142 @@
+"""Seeded, resumable LoRA training with peft. The loss is on the answers."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from safetensors.torch import save
+from transformers.pytorch_utils import Conv1D
+
+from measurements.adapters import Adapter
+from measurements.engine.kernels import fast_products
+from measurements.engine.measure import measure
+from measurements.engine.network import Network
+from measurements.engine.snapshots import Snapshots, Tensors
+from measurements.engine.tree import Index
+from measurements.errors import NotRun
+from measurements.progress import progress
+from measurements.training.passes import Passes
+from measurements.training.rows import Injection, Reading, Recipe, Row, Vectors, read_vectors
+
+# Examples whose activations are read in one sweep, when there are too many to store.
+WINDOW = 4096
+
+
+def schedule(examples: int, recipe: Recipe, seed: int) -> Index:
+    """[step, batch]: shuffled epochs, end to end."""
+    steps, rng = recipe.steps or math.ceil(examples / recipe.batch), np.random.default_rng(seed)
+    epochs = [rng.permutation(examples) for _ in range(math.ceil(steps * recipe.batch / examples))]
+    return np.concatenate(epochs)[: steps * recipe.batch].reshape(steps, -1)
+
+
+def learning_rate(step: int, steps: int, recipe: Recipe) -> float:
+    warm = recipe.warm_up * steps
+    return recipe.learning_rate * min((step + 1) / max(warm, 1), (steps - step) / (steps - warm), 1)
+
+
+def add_lora(network: Network, recipe: Recipe, seed: int) -> Any:
+    linear = {
+        name.rpartition(".")[2]: module
+        for name, module in network.blocks[-1].named_modules()
+        if isinstance(module, torch.nn.Linear | Conv1D)
+    }
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=recipe.rank,
+        lora_alpha=recipe.alpha,
+        lora_dropout=recipe.dropout,
+        target_modules=sorted(linear),
+        layers_to_transform=list(range(recipe.first_block, len(network.blocks))),
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in linear.values()),
+    )
+    torch.manual_seed(seed)
+    wrapped = get_peft_model(network.model, config)
+    _start_dropout(wrapped)
+    return wrapped
+
+
+def _start_dropout(wrapped: Any) -> None:
+    for name, module in wrapped.named_modules():
+        module.training = "lora_dropout" in name  # the model's own dropout stays off
+
+
+def export(wrapped: Any, name: str, base: str) -> Adapter:
+    config = wrapped.peft_config["default"].to_dict()
+    config |= {"base_model_name_or_path": base, "inference_mode": True}
+    weights = get_peft_model_state_dict(wrapped, save_embedding_layers=False)
+    text = json.dumps(config, indent=1, sort_keys=True, default=sorted)
+    return Adapter(name, text.encode(), save({k: v.cpu().contiguous() for k, v in weights.items()}))
+
+
+def vectors_on_demand(
+    network: Network, wrapped: Any, readings: Sequence[Reading], batches: Index
+) -> Callable[[int], list[Vectors]]:
+    """A step's vectors, read from the host with the adapter off, a window of steps at a time."""
+    span, held = max(WINDOW // batches.shape[1], 1), {}
+
+    def answer(requests: Any) -> list[Any]:
+        with wrapped.disable_adapter():
+            answers, _ = measure(network, requests, label="reading")
+        _start_dropout(wrapped)  # peft hands the adapter back without it
+        return [found["values"] for found in answers]
+
+    def at(step: int) -> list[Vectors]:
+        window, offset = divmod(step, span)
+        if window not in held:
+            held.clear()
+            chosen = batches[window * span :][:span].ravel()
+            held[window] = read_vectors([readings[i] for i in chosen], answer)
+        return held[window][offset * batches.shape[1] :][: batches.shape[1]]
+
+    return at
+
+
+def train(
+    network: Network,
+    wrapped: Any,
+    rows: Sequence[Row],
+    batches: Index,
+    vectors_at: Callable[[int], Sequence[Vectors]],
+    *,
+    injection: Injection | None,
+    recipe: Recipe,
+    seed: int,
+    label: str,
+    snapshots: Snapshots,
+) -> None:
+    trained = {name: p for name, p in wrapped.named_parameters() if p.requires_grad}
+    assert trained and all(".lora_" in name for name in trained), "only the new adapter may train"
+    optimiser = torch.optim.AdamW(trained.values(), fused=True)
+
+    def state() -> Tensors:
+        moments = {f"{k}/{n}": v for n, p in trained.items() for k, v in optimiser.state[p].items()}
+        return {f"weight/{name}": p.detach() for name, p in trained.items()} | moments
+
+    done, saved = snapshots.latest()
+    for key, value in saved.items():
+        part, name = key.split("/")
+        if part == "weight":
+            trained[name].data.copy_(value)
+        else:
+            optimiser.state[trained[name]][part] = value.to(trained[name].device, copy=True)
+
+    passes = Passes(network, injection)
+    with fast_products(network.model), progress(label, len(batches), done) as bar:
+        for step in range(done, len(batches)):
+            vectors = vectors_at(step)
+            torch.manual_seed(seed << 24 | step)  # so that a resumed run drops the same units
+            logits, targets = passes.answer_logits([rows[i] for i in batches[step]], vectors)
+            loss = torch.nn.functional.cross_entropy(logits, targets)
+            if not loss.isfinite():
+                raise NotRun(f"{label} diverged at step {step}. Lower its learning_rate")
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(trained.values(), 1.0, foreach=True)
+            optimiser.param_groups[0]["lr"] = learning_rate(step, len(batches), recipe)
+            optimiser.step()
+            optimiser.zero_grad()
+            bar.update()
+            snapshots.offer(step + 1, state)

@@ -1,0 +1,5 @@
+import sys
+
+from paperclaims.command import main
+
+sys.exit(main())

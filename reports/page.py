@@ -1,0 +1,73 @@
+"""The report as one HTML file that needs no network."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from reports import view
+from reports.charts import forest
+from reports.figures import figures
+from reports.results import VERDICTS, Run, show
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+@cache
+def _vega() -> str:
+    return (
+        vl_convert.javascript_bundle(None)
+        .replace("</script", r"<\/script")
+        .replace("<!--", r"\x3c!--")
+    )
+
+
+def render_page(run: Run) -> str:
+    specs: list[dict[str, Any]] = []
+
+    def chart(spec: dict[str, Any]) -> int:
+        specs.append(spec)
+        return len(specs) - 1
+
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {
+        "run": run,
+        "view": view,
+        "verdicts": VERDICTS,
+        "show": show,
+        "chart": chart,
+        "forest": forest,
+        "figures": figures,
+    }
+    answers = [
+        {"source": source.name} | row
+        for source in run.sources.values()
+        for row in source.tables.get("answers", [])
+    ]
+    columns = {
+        "claim",
+        "subject",
+        "evidence",
+        "verdict",
+        "estimate",
+        "rule",
+        "units",
+        "method",
+        "detail",
+    }
+    table = [
+        r.model_dump(include=columns)
+        | dict(zip(("low", "high"), r.interval or (None, None), strict=True))
+        for r in run.results
+    ]
+    return environment.get_template("page.html").render(
+        specs=specs, answers=answers, table=table, vega=_vega
+    )

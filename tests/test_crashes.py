@@ -1,0 +1,114 @@
+"""Real processes that share a store, are killed or are interrupted."""
+
+import os
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from measurements.exchange import entries
+
+# Logs each load. With STOP_AT, a process stops once at that block of the large model.
+SPY = """
+import os, signal
+from pathlib import Path
+from measurements.engine import loading, sweep
+
+loaded, step = loading.loaded, sweep.Sweep.step
+
+def logged(model, *args, **options):
+    with open("loads.txt", "a") as log:
+        print(model.name, file=log)
+    return loaded(model, *args, **options)
+
+def fatal(self, block):
+    if block == 6 and os.environ.get("SIGNAL") and not Path("stopped").exists():
+        Path("stopped").touch()
+        signal.raise_signal(int(os.environ["SIGNAL"]))
+    step(self, block)
+
+loading.loaded, sweep.Sweep.step = logged, fatal
+"""
+CLAIMS = ("-k", "test_donor_auc_rises or readout_is_late or width_three")
+
+
+def numbers(done):
+    return {r.key: (r.verdict, r.estimate, r.interval) for r in done.run.claims}
+
+
+@pytest.fixture
+def expected(project):
+    (project.folder / "spy.py").write_text(SPY)
+    found = numbers(project.pytest(*CLAIMS, "--update-baseline"))
+    shutil.rmtree(project.store.root)
+    return found
+
+
+def start(project, *args, **env):
+    env = {"PYTHONPATH": str(project.folder), "PAPERCLAIMS_SNAPSHOT_SECONDS": "0"} | env
+    return project.start(*CLAIMS, "-p", "spy", *args, env=env)
+
+
+def test_workers_and_two_runs_on_one_store_load_each_model_once_in_all(project, expected):
+    runs = [start(project, "-n", "2"), start(project, "--report-dir=other")]
+    parallel, other = (project.finish(run) for run in runs)
+    assert (parallel.code, other.code) == (0, 0), parallel.output
+    assert numbers(parallel) == expected
+    assert sorted((project.folder / "loads.txt").read_text().split()) == ["large", "small"]
+
+
+@pytest.mark.parametrize(
+    ("stop", "args"),
+    [
+        (signal.SIGINT, []),
+        (signal.SIGTERM, []),
+        (signal.SIGKILL, []),
+        (signal.SIGKILL, ["-n", "1"]),
+    ],
+    ids=["ctrl-c", "terminated", "killed", "worker crashed"],
+)
+def test_a_stopped_run_is_red_and_partial_and_the_next_one_finishes(
+    project, expected, loads, stop, args
+):
+    stopped = project.finish(start(project, *args, SIGNAL=str(int(stop))))
+    assert stopped.code != 0
+    assert stopped.run.partial
+    assert "This run is partial" in (stopped.folder / "index.html").read_text()
+    loads.clear()
+    assert numbers(project.pytest(*CLAIMS)) == expected
+    assert "small" not in loads
+
+
+def test_bad_input_under_xdist_is_still_a_usage_error(project):
+    project.replace('"cat"', '"sea lion"')
+    done = project.finish(project.start("-n", "2"))
+    assert done.code == 4
+    assert "share their first token" in done.output
+
+
+def test_random_kills_lose_nothing_and_change_no_number(project, expected):
+    """PAPERCLAIMS_KILLS sets how many; the docs' figure is for 50."""
+    rng, kills, log = (
+        random.Random(0),
+        int(os.environ.get("PAPERCLAIMS_KILLS", 2)),
+        project.folder / "loads.txt",
+    )
+    for _ in range(kills):
+        log.unlink(missing_ok=True)
+        before = {entry.key: entry.about["made"] for entry in entries(project.store)}
+        process = start(project)
+        while not log.exists():  # past the imports, where a kill would test nothing
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(rng.uniform(0, 1.5))
+        process.kill()
+        process.communicate()
+        after = {key: project.store.get(key) for key in project.store.keys()}
+        assert all(after.values())
+        assert all(after[key].about["made"] == made for key, made in before.items())
+        if rng.random() < 0.5 or len({entry.about["model"] for entry in after.values()}) == 2:
+            assert numbers(project.pytest(*CLAIMS)) == expected
+            shutil.rmtree(project.store.root)
+    assert numbers(project.pytest(*CLAIMS)) == expected

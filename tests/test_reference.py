@@ -1,0 +1,108 @@
+"""Our numbers against the authors': their code's on SmolLM2-135M, and their released figures."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from measurements.catalogue import Catalogue
+from measurements.lab import Lab
+from measurements.stats.curves import readout_auc
+from measurements.store import Store, default_store
+from measurements.suite import Suite
+from paperclaims import ROOT
+
+ARRAYS = np.load(ROOT / "tests/data/smollm2-135m.npz")
+FIGURES = json.loads((ROOT / "tests/data/smollm2-135m.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def smol():
+    """By kind. It uses the user's store, so the default suite then finds these measurements."""
+    suite = Suite(models={"135M": {"id": FIGURES["model"]}}, subliminal={})
+    catalogue = Catalogue(Lab(Store(Path(default_store()))), suite)
+    kinds = ("sequence", "readout", "patching", "half_depth", "eight_left")
+    sources = {kind: catalogue.subjects(kind)[0].value for kind in kinds}
+    for source in sources.values():
+        source.prepare()
+    return sources
+
+
+def close(ours, theirs, tolerance=1e-4):
+    np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0)
+
+
+def test_arrays_equal_the_authors(smol):
+    sequence, patching = smol["sequence"], smol["patching"]
+    assert list(sequence.protocol.numbers) == list(ARRAYS["numbers"])
+    assert patching.protocol.patch_numbers == list(ARRAYS["patch_numbers"])
+    close(sequence.reverse.T, ARRAYS["reverse_logp"])
+    close(sequence.forward.sum(-1), ARRAYS["forward_logp"])
+    close(sequence.forward[..., 0], ARRAYS["forward_first_logp"])
+    clean, matched, permuted, _ = (measured.values for measured in patching.measured())
+    close(clean[:, 0], ARRAYS["clean_logits"])
+    close(matched.reshape(5, 256, 18), ARRAYS["patched_logits"])
+    close(permuted.reshape(5, 256, 18), ARRAYS["permuted_patched_logits"])
+
+
+def test_statistics_equal_the_authors(smol):
+    def agrees(sample, figure, ends=1e-4):
+        close(sample.mean.interval.value, figure["mean"])
+        close(sample.mean.interval[1:], figure["ci"], ends)
+
+    patching, (_, donor, recipient) = smol["patching"], smol["patching"].curves()
+    agrees(patching.donor_auc(), FIGURES["donor_auc"], 2e-3)
+    close(donor.values.mean(0), FIGURES["donor_beta_by_depth"])
+    close(recipient.values.mean(0), FIGURES["recipient_gamma_by_depth"])
+    close(patching.donor_auc(raw=True).values.mean(), FIGURES["raw_logit_auc"])
+    close(np.sort(patching.wrong_concept_aucs())[[0, -1]], FIGURES["wrong_concept_auc_range"])
+    close(patching.condition_numbers().max(), FIGURES["max_condition_number"])
+    for ours, theirs in {
+        "width_3": "width3_sequence_r",
+        "first_token": "width3_first_token_r",
+        "pooled_sum": "pooled_sum_r",
+        "per_token_mean": "pooled_per_token_r",
+        "width_controlled": "within_width_r",
+    }.items():
+        agrees(smol["sequence"].sequence_r(ours), FIGURES[theirs])
+    for ours, theirs in {"answer": "assistant", "number": "number_mean"}.items():
+        agrees(smol["readout"].readout(ours).map(readout_auc), FIGURES["readout_auc"][theirs])
+
+
+def test_reanalysis_gives_the_papers_figures(project, released):
+    project.suite.write_text('reanalyse = ["subliminal"]')
+    done = project.pytest("--released", released)
+    geometry, causal = done.result("geometry_weakens"), done.result("donor_auc_rises")
+    close([geometry.estimate, *geometry.interval], [-0.08015, -0.12706, -0.03471], 5e-6)
+    close(causal.estimate, 0.28581, 5e-6)
+    assert "animals only" in causal.method
+    controlled = [
+        done.result("width_controlled_non_positive", size).estimate for size in ("0.6B", "1.7B")
+    ]
+    close(controlled, [-0.04892, -0.03155], 5e-6)
+    assert [c.verdict for c in causal.controls if c.control == "permuted_donor_has_no_effect"] == [
+        "not_run"
+    ] * 2
+    assert done.result("geometry_is_animal_specific", "70B").verdict == "inconclusive"
+    context = {
+        value.label: value
+        for value in done.run.sources_of(done.result("pooled_sum_negative", "0.6B"))[0].context
+    }
+    assert context["width 3, matched minus other animals"].fragile
+
+
+def test_oracle_reanalysis_gives_the_released_scores(project):
+    project.suite.write_text('reanalyse = ["oracle"]')
+    done = project.pytest()
+    for claim, figures in {
+        "own_oracle_underdetects_secret": [(0.069, 0.035, 0.106), (0.173, 0.102, 0.243)],
+        "cross_oracle_also_weaker": [(0.039, 0.022, 0.061), (0.121, 0.078, 0.165)],
+        "blindness_is_word_specific": [(0.029, 0.011, 0.051), (0.052, -0.005, 0.110)],
+    }.items():
+        found = [done.result(claim, prompts) for prompts in ("direct", "standard")]
+        close([(r.estimate, *r.interval) for r in found], figures, 1e-3)
+    assert done.result("blindness_is_word_specific", "standard").verdict == "inconclusive"
+    olmo = done.result("own_oracle_underdetects_quirk", "food, diff")
+    assert (olmo.verdict, round(olmo.estimate, 2)) == ("invalid", 0.48)
+    assert "right-padded" in olmo.detail
