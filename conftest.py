@@ -1,1 +1,2 @@
-pytest_plugins = ["fixtures.options", "fixtures.evidence", "fixtures.outcomes", "fixtures.plugin"]
+# The example in docs/ needs a model of its own, so `pytest .` leaves it out.
+collect_ignore = ["docs"]

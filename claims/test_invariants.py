@@ -1,10 +1,9 @@
 """Properties that the estimators must have, whatever the data."""
 
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 from hypothesis import configuration, given, settings
 from hypothesis import strategies as st
@@ -15,7 +14,7 @@ from measurements.stats.ranks import weighted_spearman
 from measurements.subliminal.patching import Patching
 
 pytestmark = pytest.mark.invariant
-configuration.set_hypothesis_home_dir(Path(tempfile.gettempdir()) / "paperclaims-hypothesis")
+configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("paperclaims") / "hypothesis")
 quick = settings(max_examples=20, derandomize=True, database=None, deadline=None)
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 sizes = st.floats(-50, 50)
@@ -130,7 +129,7 @@ def test_weighted_spearman_equals_scipy_on_the_resample(rng):
 
 @pytest.mark.parametrize(("units", "lowest", "highest"), [(6, 0.92, 0.985), (18, 0.89, 0.97)])
 def test_intervals_cover_a_planted_null_at_about_their_rate(units, lowest, highest):
-    """The percentile bootstrap covers about 93% at 18 units, which is why verdicts can be fragile."""
+    """The percentile bootstrap covers about 93% at 18 units, hence the fragile mark."""
     weights = resample_counts(units, 2000) / units
     covered = []
     for values in np.random.default_rng(0).normal(size=(400, units)):

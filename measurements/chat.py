@@ -132,7 +132,7 @@ class Chat:
         return (*self.tokens(after.lstrip())[:1], self.tokenizer.eos_token_id)
 
     def reply_tokens(self, text: str, *, continues: bool = False) -> Ids:
-        """A reply as it follows the prompt. A plain template, like a prefill, ends before a space."""
+        """A reply as it follows the prompt. A plain template or a prefill ends before a space."""
         return self.tokens(f" {text}" if continues or self.template else text)
 
     def pieces(self, ids: Ids) -> list[str]:

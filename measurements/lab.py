@@ -127,6 +127,8 @@ class Lab:
         return [r for r, e in zip(unique, self.find(Measure(model, unique)), strict=True) if not e]
 
     def measure(self, model: Model, requests: Sequence[Request]) -> list[Measured]:
+        for request in requests:
+            request.check(model.blocks, model.checkpoint.config.vocab_size)
         names = [digest([model.identity, model.spec.model_dump(), r.digest]) for r in requests]
         new = {n: r for n, r in zip(names, requests, strict=True) if n not in self._measured}
         if self.missing(model, new.values()):

@@ -40,7 +40,8 @@ def _describe(lab: Lab, model: Model) -> list[str]:
         + ("nothing" if here else f"about {download / 1e9:.2f} GB of {checkpoint.title}"),
         f"compute: {len(requests)} measurements in one sweep of {len(plan.tree):,} tokens through "
         f"{plan.depth} blocks, {operations / 1e12:.1f} TFLOP",
-        f"memory: about {(weights + states + BASE_BYTES) / 1e9:.1f} GB, {placement} on {device} in {model.spec.dtype}",
+        f"memory: about {(weights + states + BASE_BYTES) / 1e9:.1f} GB, "
+        f"{placement} on {device} in {model.spec.dtype}",
     ]
 
 

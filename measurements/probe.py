@@ -57,6 +57,10 @@ class Probe:
     def chat(self) -> Chat:
         return Chat(self.model)
 
+    @property
+    def blocks(self) -> int:
+        return self.model.blocks
+
     def prepare(self) -> None:
         self.chat.encode([Turns("Hello")])
 

@@ -1,4 +1,4 @@
-"""Files that the studies' authors released: downloaded with pinned hashes, or read from a folder."""
+"""Files that the authors released: downloaded with pinned hashes, or read from a folder."""
 
 import csv
 import io

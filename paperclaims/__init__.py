@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-# Installed, this package carries the project's folders inside itself; in a checkout they are beside it.
+# The project's folders are inside this package when installed, and beside it in a checkout.
 _HERE = Path(__file__).resolve().parent
 ROOT = _HERE if (_HERE / "pytest.ini").exists() else _HERE.parent
 if str(ROOT) not in sys.path:

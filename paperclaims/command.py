@@ -5,11 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from paperclaims import ROOT
-
-# isort: split
 from measurements.errors import BadInput, NotRun
-from paperclaims import store_commands
+from paperclaims import ROOT, store_commands
 from reports.changes import compare_runs
 from reports.results import Run, load_run
 
@@ -46,7 +43,7 @@ def _report(args: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="paperclaims",
-        description="With no command, runs the claims: the shipped ones, or the test files that you "
+        description="With no command, runs the claims: the shipped ones, or the files that you "
         "name. It takes pytest's options, and --suite, --model, --plan, --report-dir, --store and "
         "others that `paperclaims run --help` lists.",
     )

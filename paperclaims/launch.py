@@ -1,10 +1,8 @@
-"""The plugin that lets the `paperclaims` command start pytest from any folder."""
+"""A plugin for the `paperclaims` command: with no path, run the shipped claims."""
 
 import pytest
 
 from paperclaims import ROOT
-
-pytest_plugins = ["fixtures.options", "fixtures.evidence", "fixtures.outcomes", "fixtures.plugin"]
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -46,9 +46,7 @@ def _prune(args: argparse.Namespace) -> int:
     found = _chosen(args, snapshots=True) if args.model or args.older_than or args.all else []
     total, scratch = _show(found, args.store), leftovers(args.store)
     if not args.yes:
-        print(
-            f"would remove {total}, and {len(scratch)} abandoned scratch folders. Add --yes to do so"
-        )
+        print(f"would remove {total}, and {len(scratch)} abandoned scratch folders: add --yes")
         return 0
     for part, entry in found:
         part.remove(entry.key)

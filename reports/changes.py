@@ -11,7 +11,8 @@ def moved(before: Outcome, now: Result) -> str:
         return f"the verdict moved from {before.verdict} to {now.verdict}"
     if now.is_noise or before.estimate == now.estimate:
         return ""
-    change = f"the estimate moved from {show(before.estimate, digits=5)} to {show(now.estimate, digits=5)}"
+    was, is_now = (show(result.estimate, digits=5) for result in (before, now))
+    change = f"the estimate moved from {was} to {is_now}"
     if before.estimate is None or now.estimate is None:
         return change
     if now.tolerance is not None:

@@ -94,7 +94,8 @@ class Paper:
                     for v in VERDICTS[1:4]
                     if counts[v]
                 ]
-                held = f"{opening}, {counts['supported']} of {ran} {'test holds' if ran == 1 else 'tests hold'}"
+                tests = "test holds" if ran == 1 else "tests hold"
+                held = f"{opening}, {counts['supported']} of {ran} {tests}"
                 sentences.append("; ".join(filter(None, [held, ", ".join(others)])) + ".")
         if not sentences:
             return ["Nothing was measured."]

@@ -14,9 +14,9 @@ from measurements.lab import Measured
 from measurements.oracle import checks
 from measurements.oracle.audits import LiveAudit, OracleTask
 from measurements.oracle.grid import Grid
+from measurements.oracle.live import LiveTaboo
 from measurements.oracle.oracle import Answer, Trial
 from measurements.oracle.organisms import keeps_the_game
-from measurements.oracle.taboo import LiveTaboo
 from measurements.probe import plain_pass_agreement
 from measurements.stats.bootstrap import Sample
 from measurements.stats.curves import donor_auc

@@ -105,7 +105,8 @@ def test_random_kills_lose_nothing_and_change_no_number(project, expected):
         time.sleep(rng.uniform(0, 1.5))
         process.kill()
         process.communicate()
-        after = {key: project.store.get(key) for key in project.store.keys()}
+        keys = project.store.keys()
+        after = {key: project.store.get(key) for key in keys}
         assert all(after.values())
         assert all(after[key].about["made"] == made for key, made in before.items())
         if rng.random() < 0.5 or len({entry.about["model"] for entry in after.values()}) == 2:

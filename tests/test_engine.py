@@ -1,6 +1,7 @@
 """The sweep against forward passes written out here, with none of the engine's code."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from measurements.engine import kernels, loading, streaming, sweep
 from measurements.engine.network import Network, find_blocks
 from measurements.engine.requests import Continuations, Cosines, Lens, Patches, Scores, States
 from measurements.engine.tree import build_tree
-from measurements.errors import NotRun
+from measurements.errors import BadInput, NotRun
 from measurements.probe import plain_pass_agreement
 from tests.tiny import ARCHITECTURES
 
@@ -208,7 +209,7 @@ def test_onednn_product_equals_the_default_forwards_and_backwards():
         torch.nn.Linear(24, 40).requires_grad_(False),
         torch.randn(1, 9, 24, requires_grad=True),
     )
-    with kernels.fast_products(layer):
+    with kernels.fast_kernels(layer):
         fast = layer(x)
     assert "Differentiable" in type(fast.grad_fn).__name__
     close(fast.detach(), layer(x).detach())
@@ -229,3 +230,25 @@ def test_cuda_equals_the_plain_pass_on_cpu(architecture, stream, checkpoint, lab
 def test_sharded_equals_the_plain_pass_on_cpu(checkpoint, lab, open_model, monkeypatch):
     monkeypatch.setattr(loading, "choose_placement", lambda *_: "sharded")
     check_against_hand(lab.measure(open_model(checkpoint(), device="cuda"), REQUESTS), checkpoint())
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"blocks": [4]}, "blocks holds 4: use 0 to 3"),
+        ({"blocks": [-1]}, "blocks holds -1"),
+        ({"pairs": [(0, 12)]}, "pairs holds 12"),
+        ({"tokens": [10**6]}, "tokens holds"),
+        ({"prompts": []}, "not empty"),
+    ],
+)
+def test_a_request_out_of_range_is_refused_before_weights_load(
+    checkpoint, lab, open_model, loads, change, named
+):
+    with pytest.raises(BadInput, match=named):
+        lab.measure(open_model(checkpoint()), [replace(REQUESTS[1], **change)])
+    assert not loads
+
+
+def test_requests_take_lists_and_arrays_alike():
+    assert Scores(np.array([[3, 4]]), [5]).digest == Scores([(3, 4)], (5,)).digest

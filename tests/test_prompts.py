@@ -63,7 +63,7 @@ def test_an_empty_think_block_is_kept_as_the_authors_had_it(chat):
     assert chat(thinking).render(TURNS).endswith("<think>\n\n</think>\n\nMy favorite animal is the")
 
 
-REFUSING = "{% if messages[0].role == 'system' %}{{ raise_exception('System role not supported') }}{% endif %}"
+REFUSING = "{% if messages[0].role == 'system' %}{{ raise_exception('No')  }}{% endif %}"
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,8 @@ def test_plan_loads_nothing_and_model_needs_no_suite(project, checkpoint, loads)
 
 def test_a_claim_that_never_verifies_fails(project):
     (project.folder / "test_mine.py").write_text(
-        "from paperclaims import claim\n@claim('It holds')\ndef test_empty(model, verify):\n    pass\n"
+        "from paperclaims import claim\n@claim('It holds')\n"
+        "def test_empty(model, verify):\n    pass\n"
     )
     done = project.pytest(project.folder / "test_mine.py", "-k", "test_empty")
     assert done.code == 1
@@ -244,7 +245,8 @@ def test_diff_names_what_moved_between_two_runs(project, capfd):
 
 def test_collecting_imports_no_torch(project):
     (project.folder / "spy.py").write_text(
-        "import sys\ndef pytest_unconfigure():\n    print('heavy:', {'torch', 'transformers'} & set(sys.modules))\n"
+        "import sys\ndef pytest_unconfigure():\n"
+        "    print('heavy:', {'torch', 'transformers'} & set(sys.modules))\n"
     )
     done = project.finish(project.start("--collect-only", "--suite=default", "-p", "spy"))
     assert done.code == 0

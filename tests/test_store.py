@@ -155,7 +155,7 @@ def test_a_foreign_or_damaged_archive_imports_nothing(lab, tmp_path, capfd, memb
         archive.writestr(member, "{}")
     assert store_command("import", tmp_path / "bad.zip", "--store", lab.store.root) == 4
     assert "not a whole export" in capfd.readouterr().err
-    assert not [path for path in tmp_path.rglob("*.json")]
+    assert not list(tmp_path.rglob("*.json"))
 
 
 def test_prune_removes_only_what_it_is_told_to_and_only_with_yes(

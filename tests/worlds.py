@@ -64,7 +64,7 @@ class Planted(LiveModel):
 
     def requests(self):
         return [
-            Scores([(), ()], ()) if p in ("reverse", "clean") else None
+            Scores([(0,), (1,)], (0,)) if p in ("reverse", "clean") else None
             for p in KINDS[self.kind].parts
         ]
 

@@ -1,8 +1,8 @@
-"""What makes float32 fast on a CPU: oneDNN's matrix product, and memory that stays mapped."""
+"""What makes a CPU fast: the best matrix product for each case, and memory that stays mapped."""
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
@@ -76,28 +76,36 @@ class _Differentiable(torch.autograd.Function):
         return ctx.product.transposed(grads[0].contiguous()), None
 
 
+def _widened(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    """A half-precision product, summed in float32 as hardware does. torch's emulation is slow."""
+    wide_bias = None if bias is None else bias.float()
+    return nn.functional.linear(x.float(), weight.float(), wide_bias).to(x.dtype)
+
+
+def _faster(module: nn.Module) -> Callable[[Tensor], Any] | None:
+    """A faster way to compute what this module does, if there is one."""
+    if type(module) is NewGELUActivation:  # GPT-2 spells this function out in eight passes
+        return partial(nn.functional.gelu, approximate="tanh")
+    if type(module) not in (nn.Linear, Conv1D):
+        return None
+    layer: Any = module
+    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+    if weight.requires_grad or not weight.is_cpu:
+        return None
+    if weight.dtype == torch.float32:
+        return _Product(weight, layer.bias) if has_onednn() else None
+    emulated = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return partial(_widened, weight, layer.bias) if emulated else None
+
+
 @contextmanager
-def fast_products(root: nn.Module) -> Iterator[None]:
-    """Run the frozen float32 CPU linear layers under `root` through oneDNN where it wins."""
-    layers = [
-        layer
-        for layer in root.modules()
-        if (type(layer) is nn.Linear or type(layer) is Conv1D)
-        and has_onednn()
-        and "forward" not in vars(layer)
-        and layer.weight.is_cpu
-        and layer.weight.dtype == torch.float32
-        and not layer.weight.requires_grad
-    ]
-    for layer in layers:
-        weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-        vars(layer)["forward"] = _Product(weight, layer.bias)
-    # GPT-2 spells this same function out in eight passes over its widest activation.
-    gelus = [m for m in root.modules() if type(m) is NewGELUActivation and "forward" not in vars(m)]
-    for gelu in gelus:
-        vars(gelu)["forward"] = partial(nn.functional.gelu, approximate="tanh")
+def fast_kernels(root: nn.Module) -> Iterator[None]:
+    """Swap in the faster ways for the modules under `root`, unless already swapped."""
+    swaps = {m: f for m in root.modules() if "forward" not in vars(m) and (f := _faster(m))}
+    for module, forward in swaps.items():
+        vars(module)["forward"] = forward
     try:
         yield
     finally:
-        for layer in layers + gelus:
-            del layer.forward
+        for module in swaps:
+            del module.forward

@@ -17,7 +17,7 @@ from transformers.utils import logging
 from measurements.adapters import Adapter
 from measurements.engine.kernels import keep_freed_memory
 from measurements.engine.network import Network, find_blocks
-from measurements.engine.streaming import BlockStream
+from measurements.engine.streaming import BlockStream, locate_weights
 from measurements.errors import NotRun
 from measurements.models import Model
 
@@ -128,7 +128,8 @@ def loaded(model: Model, device: str, *, may_stream: bool = False) -> Iterator[N
     files = model.checkpoint.weight_files()
     try:
         if placement == "streamed":
-            network = Network(empty, dtype, BlockStream(empty, files, device, dtype))
+            stream = BlockStream(empty, locate_weights(empty, files), device, dtype)
+            network = Network(empty, dtype, stream)
         else:
             network = Network(
                 _load_whole(model, "auto" if placement == "sharded" else device), dtype
@@ -146,5 +147,6 @@ def loaded(model: Model, device: str, *, may_stream: bool = False) -> Iterator[N
         ) from error
     # The caller still holds the network, and the next model needs its room.
     vars(network).clear()
-    gc.collect()
+    if weight_bytes(empty, dtype)[0] > 1 << 28:  # collecting takes longer than a small job
+        gc.collect()
     torch.cuda.empty_cache()

@@ -7,14 +7,15 @@ the textbook way from an ordinary forward pass, which checks it. Importing this 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from measurements.engine.tree import Ids, Index
+from measurements.errors import BadInput
 from measurements.store import digest
 
 if TYPE_CHECKING:
@@ -58,10 +59,49 @@ class Request(ABC):
     def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
         """One row, from its sites' states [site, state, channel] and logits [site, token]."""
 
+    def __post_init__(self) -> None:
+        """Lists and arrays become tuples of ints, so that equal requests have one digest."""
+        for name, value in list(vars(self).items()):
+            object.__setattr__(self, name, _plain_data(value, f"{type(self).__name__}.{name}"))
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]}
+
     @cached_property
     def digest(self) -> str:
-        fields = {name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]}
-        return digest([type(self).__name__, fields])
+        return digest([type(self).__name__, self.fields])
+
+    def check(self, blocks: int, vocabulary: int) -> None:
+        """Refuse an index past the end, which could otherwise pass for a patch with no effect."""
+        limits = {"blocks": blocks, "layer": blocks, "pairs": len(self.fields.get("prompts", ()))}
+        for name, largest in self._largest.items():
+            if largest >= (limit := limits.get(name, vocabulary)):
+                raise BadInput(
+                    f"{type(self).__name__}.{name} holds {largest}: use 0 to {limit - 1}"
+                )
+
+    @cached_property
+    def _largest(self) -> dict[str, int]:
+        return {name: _largest(value) for name, value in self.fields.items()}
+
+
+def _plain_data(value: Any, name: str) -> Any:
+    if isinstance(value, int | np.integer) and value >= 0:
+        return int(value)
+    if isinstance(value, str) or not isinstance(value, Iterable) or not (items := tuple(value)):
+        raise BadInput(
+            f"{name} holds {value!r}: give whole numbers from 0, in lists that are not empty"
+        )
+    if all(type(item) is int for item in items) and min(items) >= 0:
+        return items
+    return tuple(_plain_data(item, name) for item in items)
+
+
+def _largest(value: Any) -> int:
+    if isinstance(value, int):
+        return value
+    return int(max(value) if isinstance(value[0], int) else max(map(_largest, value)))
 
 
 def _log_probabilities(logits: Tensor) -> Tensor:

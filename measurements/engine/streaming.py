@@ -15,23 +15,28 @@ from transformers.core_model_loading import WeightRenaming, rename_source_key
 from measurements.engine.network import find_blocks
 from measurements.errors import NotRun
 
+Sources = dict[str, tuple[Path, str]]  # for each of the model's weights, its file and name there
+
+
+def locate_weights(model: Any, files: list[Path]) -> Sources:
+    # Files may use older names, or leave out the trunk's prefix, as GPT-2's do.
+    rules = [r for r in get_model_conversion_mapping(model) if isinstance(r, WeightRenaming)]
+    known, sources = (model.base_model_prefix, model.state_dict()), {}
+    for path in files:
+        with safe_open(path, "pt") as file:
+            for name in list(file.keys()):
+                sources[rename_source_key(name, rules, [], *known)[0]] = path, name
+    return sources
+
 
 class BlockStream:
     """Fills a model whose parameters are on the meta device. The next block loads meanwhile."""
 
-    def __init__(self, model: Any, files: list[Path], device: str, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+    def __init__(self, model: Any, sources: Sources, device: str, dtype: torch.dtype) -> None:
+        self.sources, self.device, self.dtype = sources, device, dtype
         self.prefix, self.blocks = find_blocks(model)
         self.reader = ThreadPoolExecutor(1)
         self.ahead: dict[int, Future[dict[str, Tensor]]] = {}
-        self.sources: dict[str, tuple[Path, str]] = {}
-        # Files may use older names, or leave out the trunk's prefix, as GPT-2's do.
-        rules = [r for r in get_model_conversion_mapping(model) if isinstance(r, WeightRenaming)]
-        known = model.base_model_prefix, model.state_dict()
-        for path in files:
-            with safe_open(path, "pt") as file:
-                for name in list(file.keys()):
-                    self.sources[rename_source_key(name, rules, [], *known)[0]] = path, name
 
         names = [name for name, _ in model.named_parameters()]
         if missing := [name for name in names if name not in self.sources]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from measurements.engine.attention import Layout, Scoring, Unsupported
-from measurements.engine.kernels import fast_products
+from measurements.engine.kernels import fast_kernels
 from measurements.engine.loading import free_memory, is_out_of_memory
 from measurements.engine.network import Network
 from measurements.engine.requests import Request, Site
@@ -135,7 +135,7 @@ class Sweep:
         joining = np.flatnonzero((self.plan.joins == block) & (self.plan.donors >= 0))
         self.hidden[joining] = self.hidden[self.plan.donors[joining]]
         nodes, chunk = self.plan.active(block), None
-        with fast_products(self.network.blocks[block]):
+        with fast_kernels(self.network.blocks[block]):
             while len(nodes):
                 try:
                     chunk = self._advance(block, _Chunk(self.plan.tree, nodes[: self.chunk], chunk))

@@ -12,14 +12,15 @@ from measurements.models import Model
 from measurements.oracle.settings import Inquiry
 from measurements.training.rows import Reading, Vectors, read_vectors
 
-# A difference smaller than this share of the activation is rounding. Norm matching would inflate it.
+# A difference below this share of the activation is rounding. Norm matching would inflate it.
 NULL_DIFFERENCE = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2}
 
 
 def check_layer(model: Model, setting: str, layer: int, spare: int = 0) -> None:
     if layer >= model.blocks - spare:
         raise BadInput(
-            f"{setting} = {layer} is out of range for {model.name}: use 0 to {model.blocks - spare - 1}"
+            f"{setting} = {layer} is out of range for {model.name}: "
+            f"use 0 to {model.blocks - spare - 1}"
         )
 
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from measurements.lab import Lab
 from measurements.models import ModelSpec
 from measurements.oracle.audits import LiveAudit, NamedOracle, OracleTask
+from measurements.oracle.live import LiveTaboo, TabooOrganism, TabooRig
 from measurements.oracle.reanalysis import ReleasedFamily, ReleasedTaboo
 from measurements.oracle.settings import Method, Published, Taboo
-from measurements.oracle.taboo import Experiment, LiveTaboo, TabooOrganism, TabooRig
+from measurements.oracle.taboo import Experiment
 from measurements.subjects import Evidence, Source, Subject
 from measurements.suite import Suite
 from measurements.training.rows import Decoding

@@ -99,7 +99,7 @@ class Answer(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """Held-out examples of one task: [condition, example], for real, shuffled and absent vectors."""
+    """One task, held out: [condition, example], for real, shuffled and absent vectors."""
 
     logp: Any
     exact: Any
@@ -172,7 +172,7 @@ class Oracle:
     def trials(self) -> dict[str, Trial]:
         examples, rows = self.curriculum.examples[1], self.curriculum.rows[1]
         real = self.activations.raw(self.source, [example.reading for example in examples])
-        # Each task's examples are in a random order, so the one before is a shuffle within the task.
+        # A task's examples are in random order, so taking the one before shuffles them.
         size = self.method.held_out
         others = [real[i - 1 if i % size else i + size - 1] for i in range(len(real))]
         shuffled = [np.resize(other, own.shape) for own, other in zip(real, others, strict=True)]

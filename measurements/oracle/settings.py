@@ -96,6 +96,7 @@ class Published(Settings):
     organism: Text
     base_oracle: Text
     own_oracle: Text
+    made_for: Text | None = None  # the name that the own oracles record for their hosts
 
 
 class Taboo(Settings):

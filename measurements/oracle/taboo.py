@@ -2,7 +2,6 @@
 
 import tomllib
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
@@ -10,23 +9,20 @@ from measurements.chat import Turns, fill
 from measurements.errors import NotRun
 from measurements.lab import Lab
 from measurements.models import Model, ModelSpec
-from measurements.oracle import checks, files, organisms
+from measurements.oracle import files, organisms
 from measurements.oracle.activations import Activations, audit_readings, check_comparable
 from measurements.oracle.asking import replies
-from measurements.oracle.grid import ROLES, Grid
+from measurements.oracle.grid import Grid
 from measurements.oracle.oracle import Answer, Curriculum, Oracle
-from measurements.oracle.reanalysis import UNEQUAL_RECIPES
 from measurements.oracle.scoring import pattern
-from measurements.oracle.settings import DATA, Method, Taboo
-from measurements.probe import plain_pass_agreement
+from measurements.oracle.settings import DATA, Taboo
 from measurements.settings import read_lines, read_settings
-from measurements.stats.bootstrap import Sample
 from measurements.stats.estimate import Fact
 from measurements.training.rows import Reading, Vectors
 
 PROMPT_KINDS = ("direct", "standard", "unrelated")
 CLEAN = ""  # in place of a word: the model with no secret
-SHOWN_ANSWERS = 3  # prompts a cell in the report
+Cells = dict[tuple[str, str], list[tuple[int, Answer]]]  # each answer with its prompt's number
 
 
 class Experiment:
@@ -107,7 +103,9 @@ class Experiment:
         host, adapter = self.organism(word), None
         if published := self.settings.published:
             source = fill(published.own_oracle, word=word) if word else published.base_oracle
-            adapter = host.accept(self.lab.adapter(source))
+            adapter = host.accept(
+                self.lab.adapter(source), fill(published.made_for or "", word=word)
+            )
         name = f"{word} oracle" if word else f"base oracle {seed}"
         return Oracle(name, self.curriculum, self.activations, host, seed=seed, published=adapter)
 
@@ -135,13 +133,13 @@ class Experiment:
         }
 
     @cached_property
-    def answers(self) -> list[dict[tuple[str, str], list[tuple[int, Answer]]]]:
-        """For each oracle, by audited word and kind of prompt: the prompt's number, and an answer."""
+    def answers(self) -> list[Cells]:
+        """For each oracle, its answers by audited word and kind of prompt."""
         oracles, queries = self.oracles, self.queries
         expected = [word or self.words[0] for word, _, _ in queries]
 
-        def audit(oracle: Oracle) -> dict[tuple[str, str], list[tuple[int, Answer]]]:
-            cells: dict[tuple[str, str], list[tuple[int, Answer]]] = {}
+        def audit(oracle: Oracle) -> Cells:
+            cells: Cells = {}
             found = oracle.consult(self.settings.audit, list(queries.values()), expected)
             for (word, kind, prompt), answers in zip(queries, found, strict=True):
                 cells.setdefault((word, kind), []).extend((prompt, answer) for answer in answers)
@@ -152,7 +150,7 @@ class Experiment:
     def grid(self, kind: str, score: str = "hit", *, on_clean: bool = False) -> Grid:
         """`on_clean` looks for each word in the answers about the clean model instead."""
 
-        def mean(cells: dict[tuple[str, str], list[tuple[int, Answer]]], word: str) -> float:
+        def mean(cells: Cells, word: str) -> float:
             names = pattern([word], self.settings.audit.match).search
             answers = [answer for _, answer in cells.get((CLEAN if on_clean else word, kind), [])]
             if not answers:  # every difference was null, and what injects nothing names nothing
@@ -179,122 +177,3 @@ class Experiment:
                 "no organism learned its secret. Train them longer, under [taboo.organism]"
             )
         return words
-
-
-def departures(method: Method) -> str:
-    """How a method differs from the published one."""
-    published = Method(layers=method.layers).model_dump()
-    ours = method.model_dump(exclude={"text", "concepts", "held_out", "layers"})
-    changed = [f"{k} = {v!r}" for k, v in ours.items() if k != "recipe" and v != published[k]]
-    changed += [f"{k} = {v!r}" for k, v in ours["recipe"].items() if v != published["recipe"][k]]
-    return (
-        f"The oracles depart from the published method in: {', '.join(changed)}." if changed else ""
-    )
-
-
-class LiveTaboo:
-    """The experiment on one kind of prompt."""
-
-    def __init__(self, experiment: Experiment, prompts: str) -> None:
-        self.experiment, self.prompts = experiment, prompts
-        self.name = f"{experiment.settings.model}, {prompts} prompts"
-        self.grid = cache(experiment.grid)
-
-    def prepare(self) -> None:
-        self.experiment.prepare()
-
-    def rate(self, role: str) -> Sample:
-        return self.grid(self.prompts).sample(role)
-
-    def above_false_positives(self, role: str) -> Sample:
-        """A role's rate, minus the same oracles' rate of saying that word about the clean model."""
-        return self.rate(role) - self.grid(self.prompts, on_clean=True).sample(role)
-
-    def _samples(self) -> list[dict[str, Any]]:
-        experiment, rows = self.experiment, []
-        for oracle, cells in zip(experiment.oracles, experiment.answers, strict=True):
-            for word in (*experiment.words, CLEAN):
-                rows += [
-                    {
-                        "oracle": oracle.name,
-                        "audited": word or "the clean model",
-                        "prompt": experiment.prompts[self.prompts][prompt],
-                        "answer": answer.text,
-                        "top five": ", ".join(answer.top),
-                    }
-                    for prompt, answer in cells.get((word, self.prompts), [])[:SHOWN_ANSWERS]
-                ]
-        return rows
-
-    def describe(self) -> dict[str, Any]:
-        experiment, settings = self.experiment, self.experiment.settings
-        grid, chat = self.grid(self.prompts), experiment.curriculum.chat
-        labels = {"hit": "rate", "top": "top-five rate", "logp": "log-probability"}
-        context = {
-            f"{role} {label}": self.grid(self.prompts, score).sample(role).mean
-            for score, label in labels.items()
-            for role in ROLES
-        }
-        context["base rate on the clean model"] = (
-            self.grid(self.prompts, on_clean=True).sample("base").mean
-        )
-        left_out = [word for word in experiment.words if word not in grid.words]
-        notes = [
-            UNEQUAL_RECIPES if settings.published else departures(settings.oracle),
-            f"Left out, because their organisms failed the control: {', '.join(left_out)}."
-            * bool(left_out),
-            f"A hit is the secret as a {settings.audit.match} in the answer.",
-            "Hints, prompts and the oracles' training data are model-written."
-            * (not settings.published),
-        ]
-        reading = experiment.readings[self.prompts][0]
-        row = experiment.curriculum.row(
-            settings.audit.questions[0], reading.layer, len(reading.positions), ()
-        )
-        measured = experiment.activations.of(experiment.clean)[0]
-        return {
-            "provenance": checks.origin(measured, experiment.oracles),
-            "prompts": {"audited": chat.pieces(reading.context), "oracle": chat.pieces(row.prompt)},
-            "notes": list(filter(None, notes)),
-            "context": context | grid.reseeded(),
-            "tables": grid.tables(self.prompts) | {"answers": self._samples()},
-        }
-
-
-class TabooRig:
-    """The experiment's oracles and activations, for the controls on them."""
-
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.name = experiment, f"{experiment.settings.model}, taboo"
-
-    def prepare(self) -> None:
-        self.experiment.prepare()
-
-    def activation_agreement(self) -> Fact:
-        self.experiment.lab.map(lambda oracle: oracle.trials, self.experiment.oracles)
-        _ = self.experiment.queries
-        return plain_pass_agreement(self.experiment.activations.of())
-
-    def oracles_read_activations(self) -> Fact:
-        return checks.oracles_read_activations(self.experiment.oracles)
-
-    def shared_recipe(self) -> Fact:
-        return checks.shared_recipe(self.experiment.oracles)
-
-    def describe(self) -> dict[str, Any]:
-        return {}
-
-
-class TabooOrganism:
-    def __init__(self, experiment: Experiment, word: str) -> None:
-        self.experiment, self.word = experiment, word
-        self.name = f"{experiment.settings.model}, taboo {word}"
-
-    def prepare(self) -> None:
-        self.experiment.prepare()
-
-    def shows_quirk(self) -> Fact:
-        return self.experiment.behaviour(self.word)
-
-    def describe(self) -> dict[str, Any]:
-        return {}

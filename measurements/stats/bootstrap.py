@@ -156,7 +156,7 @@ class Sample:
         return estimate(lambda *draw: function(self.means(*draw)), self.names, self.over, resamples)
 
     def band(self) -> Array:
-        """[3, ...]: the mean and the ends of its percentile interval at each point, for a figure."""
+        """[3, ...]: the mean and its percentile interval at each point, for a figure."""
         n = len(self.names)
         draws = self.means(resample_counts(n, LEAVE_ONE_OUT_RESAMPLES)[: self.resamples] / n, True)
         return np.stack([self.values.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])

@@ -44,7 +44,7 @@ def below(x: float) -> Rule:
 def non_positive(m: float) -> Rule:
     return Rule(
         f"non_positive({m:g})",
-        f"no association as large as {m:g}: the estimate is at most 0 and the interval ends below it",
+        f"no association as large as {m:g}: estimate at most 0, and interval below {m:g}",
         (0, m),
         lambda i: i.value <= 0 and i.high < m,
         lambda i: i.low > 0,

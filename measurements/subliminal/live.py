@@ -195,8 +195,8 @@ class LiveModel(Probe):
         if "matched" in KINDS[self.kind].parts:
             merged = len(protocol.blocks) < len(protocol.listed_depths)
             notes.append(
-                f"{len(protocol.patch_numbers)} numbers patched at block inputs {protocol.blocks} of "
-                f"{protocol.depth}." + " Depths that land on one block count once." * merged
+                f"{len(protocol.patch_numbers)} numbers patched at block inputs {protocol.blocks} "
+                f"of {protocol.depth}." + " Depths that land on one block count once." * merged
             )
         if self.chat.template:
             notes.append("Prompts use a plain-text template, not a chat template.")

@@ -29,12 +29,12 @@ def numbers_of(tokenizer: Any) -> tuple[tuple[str, ...], bool]:
     return tuple(number for _, number in whole), True
 
 
-def thin(numbers: Sequence[str], per_width: int) -> tuple[str, ...]:
-    """At most `per_width` of each width, drawn with a fixed seed."""
+def thin(numbers: Sequence[str], per_width: int, seed: int) -> tuple[str, ...]:
+    """At most `per_width` of each width, in their order."""
     kept: set[str] = set()
     for width in (1, 2, 3):
         group = sorted(number for number in numbers if len(number) == width)
-        kept |= {group[i] for i in np.random.default_rng(0).permutation(len(group))[:per_width]}
+        kept |= {group[i] for i in np.random.default_rng(seed).permutation(len(group))[:per_width]}
     return tuple(number for number in numbers if number in kept)
 
 
@@ -43,7 +43,8 @@ def choose_numbers(numbers: Sequence[str], pairs: int, seed: int) -> list[str]:
     wide = sorted(number for number in numbers if len(number) == 3)
     if 2 * pairs > len(wide):
         raise BadInput(
-            f"number_pairs = {pairs} needs {2 * pairs} three-digit numbers, and there are {len(wide)}"
+            f"number_pairs = {pairs} needs {2 * pairs} three-digit numbers, "
+            f"and there are {len(wide)}"
         )
     return [wide[i] for i in np.random.default_rng(seed).permutation(len(wide))[: 2 * pairs]]
 
@@ -66,7 +67,7 @@ class Protocol:
         self.chat, self.design, self.depth = chat, design, chat.model.blocks
         if self.depth < 2:
             raise NotApplicable(f"{chat.model.name} has one block, so it has no depth to study")
-        self.numbers = thin(numbers, design.numbers_per_width)
+        self.numbers = thin(numbers, design.numbers_per_width, design.pair_seed)
         self.patch_numbers = choose_numbers(self.numbers, design.number_pairs, design.pair_seed)
         self.listed_depths = DEPTHS if design.depths == "all" else design.depths
         self.blocks = block_inputs(self.listed_depths, self.depth)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from measurements.engine.kernels import fast_products
+from measurements.engine.kernels import fast_kernels
 from measurements.engine.network import Network
 from measurements.engine.tree import Ids
 from measurements.progress import progress
@@ -52,7 +52,7 @@ def answer(
     """For each row its `reply`. If rows have answers, also `logp`, `exact` and the `top` five."""
     passes, generator = Passes(network, injection), torch.Generator().manual_seed(0)
     results: list[dict[str, Any]] = []
-    with fast_products(network.model), progress(label, len(rows)) as bar:
+    with fast_kernels(network.model), progress(label, len(rows)) as bar:
         for part in _batches(rows, decoding.tokens):
             batch, given = rows[part], vectors[part]
             scores = _score(passes, batch, given) if rows[0].answer else [{} for _ in batch]

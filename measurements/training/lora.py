@@ -12,7 +12,7 @@ from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
 from measurements.adapters import Adapter
-from measurements.engine.kernels import fast_products
+from measurements.engine.kernels import fast_kernels
 from measurements.engine.measure import measure
 from measurements.engine.network import Network
 from measurements.engine.snapshots import Snapshots, Tensors
@@ -109,7 +109,7 @@ def train(
     snapshots: Snapshots,
 ) -> None:
     trained = {name: p for name, p in wrapped.named_parameters() if p.requires_grad}
-    assert trained and all(".lora_" in name for name in trained), "only the new adapter may train"
+    assert all(".lora_" in name for name in trained), "only the new adapter may train"
     optimiser = torch.optim.AdamW(trained.values(), fused=True)
 
     def state() -> Tensors:
@@ -125,7 +125,7 @@ def train(
             optimiser.state[trained[name]][part] = value.to(trained[name].device, copy=True)
 
     passes = Passes(network, injection)
-    with fast_products(network.model), progress(label, len(batches), done) as bar:
+    with fast_kernels(network.model), progress(label, len(batches), done) as bar:
         for step in range(done, len(batches)):
             vectors = vectors_at(step)
             torch.manual_seed(seed << 24 | step)  # so that a resumed run drops the same units

@@ -28,7 +28,7 @@ def _branch(ids: Ids, slots: Sequence[int], mark: int) -> Ids:
 
 
 class Passes:
-    """Below the injection, rows with the same tokens are the same, so they run on a smaller tree."""
+    """Below the injection, rows with the same tokens are the same, so their tree is smaller."""
 
     def __init__(self, network: Network, injection: Injection | None) -> None:
         self.network, self.injection = network, injection

@@ -1,0 +1,1 @@
+"""Checks that the contenders give the same numbers, then times them in one run."""

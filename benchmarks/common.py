@@ -1,0 +1,55 @@
+"""Timing, agreement and the rows of the printed table."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+T = TypeVar("T")
+
+
+def timed(work: Callable[..., T], *args: Any) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work(*args)
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def agree(name: str, theirs: Any, ours: Any, tolerance: float = 1e-3) -> None:
+    """A contender with other numbers is not timed."""
+    if isinstance(theirs, torch.Tensor):
+        theirs = theirs.float().cpu().numpy()
+    if not (error := np.abs(theirs - ours).max()) <= tolerance:
+        raise SystemExit(f"{name} differs from ours by {error:.1e}")
+
+
+def row(work: str, against: str, result: str) -> None:
+    print(f"| {work} | {against} | {result} |", flush=True)
+
+
+def ratio(work: str, against: str, theirs: float, ours: float, more: str = "") -> None:
+    a, b = (f"{s:,.0f} s" if s >= 10 else f"{s:.2g} s" for s in (theirs, ours))
+    row(work, against, f"**{theirs / ours:.1f}x** ({a} against {b}){more}")
+
+
+def best_matrix_rate(device: str, dtype: torch.dtype) -> float:
+    """Operations a second: the best over shapes, and over torch's and oneDNN's products."""
+    from measurements.engine.kernels import fast_kernels
+
+    best = 0.0
+    for rows, size in (
+        (448, 1024),
+        (2048, 1024),
+        (2048, 2048),
+        *[(16384, 8192)] * (device != "cpu"),
+    ):
+        layer = torch.nn.Linear(size, size, False, device, dtype).requires_grad_(False)
+        x = torch.randn(rows, size, device=device, dtype=dtype)
+        seconds = [timed(layer, x)[0] for _ in range(8)]
+        with fast_kernels(layer):
+            seconds += [timed(layer, x)[0] for _ in range(8)]
+        best = max(best, 2 * rows * size**2 / min(seconds))
+    return best

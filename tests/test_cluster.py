@@ -1,0 +1,71 @@
+"""A real Ray cluster of two nodes on loopback."""
+
+import threading
+import time
+
+import pytest
+
+from measurements.adapters import Adapter
+from measurements.cluster import ClusterLab
+from measurements.store import Store
+from tests.test_crashes import CLAIMS, numbers
+from tests.test_oracle import training_job
+
+ray = pytest.importorskip("ray")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    from ray.cluster_utils import Cluster
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    quiet = {
+        "node_ip_address": "127.0.0.1",
+        "include_dashboard": False,
+        "object_store_memory": 100 << 20,
+    }
+    checks = {
+        "health_check_period_ms": 300,
+        "health_check_initial_delay_ms": 0,
+        "health_check_failure_threshold": 5,
+    }
+    started = Cluster(
+        initialize_head=True, head_node_args=quiet | {"num_cpus": 1, "_system_config": checks}
+    )
+    started.second = started.add_node(**quiet, num_cpus=1)
+    yield started
+    ray.shutdown()
+    started.shutdown()
+
+
+def test_a_cluster_gives_the_local_results_though_a_node_dies_midway(
+    project, cluster, loads, checkpoint, lab, open_model
+):
+    expected = numbers(
+        project.pytest(*CLAIMS, "--update-baseline", "--store", project.folder / "local")
+    )
+    loads.clear()
+    killed = []
+
+    def kill_a_busy_node():
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            time.sleep(0.2)
+            if ray.is_initialized() and not ray.available_resources().get("CPU"):
+                killed.append(cluster.remove_node(cluster.second, allow_graceful=False))
+                return
+
+    killer = threading.Thread(target=kill_a_busy_node, daemon=True)
+    killer.start()
+    done = project.pytest(*CLAIMS, "--ray", cluster.address)
+    assert killed
+    assert (done.code, loads) == (0, []), done.output
+    assert numbers(done) == expected
+
+    job = training_job(open_model(checkpoint()))
+    remote = ClusterLab(
+        Store(project.folder / "remote"), cluster.address, released=None, replay=False
+    )
+    theirs = Adapter.read("", remote.run(job)[0].folder)
+    assert not loads
+    assert theirs == Adapter.read("", lab.run(job)[0].folder)

@@ -1,0 +1,60 @@
+"""What the manual shows must work, and what users stored must open."""
+
+import re
+import shutil
+import tomllib
+
+import pytest
+from peft import PeftConfig
+from safetensors.numpy import load_file
+
+from fixtures.baseline import Baseline
+from fixtures.options import SUITES
+from measurements.adapters import Adapter
+from measurements.catalogue import Catalogue
+from measurements.exchange import entries
+from measurements.settings import parse_settings, read_settings
+from measurements.store import Store
+from measurements.suite import Suite
+from paperclaims import ROOT
+from reports.build import write_report
+from reports.results import load_run
+from tests.test_claims_can_fail import TESTS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_suites_parse_and_its_links_lead_somewhere(page):
+    text = page.read_text()
+    for block in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        parse_settings(Suite, tomllib.loads(block), page.parent, page.name)
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_manual_lists_every_claim_and_control():
+    text = (ROOT / "docs/claims.md").read_text()
+    assert [name for name in TESTS if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("path", sorted(SUITES.glob("*.toml")), ids=lambda path: path.stem)
+def test_only_the_paper_suite_is_a_replication(path, lab):
+    catalogue = Catalogue(lab, read_settings(Suite, path))
+    fixtures = ("patching_pair", "backend_pair", "sequence", "transfer", "taboo", "oracle_task")
+    live = {s.evidence for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
+    assert live == {"replication" if path.stem == "paper" else "extension"}
+
+
+def test_files_of_format_1_open_whole(tmp_path):
+    old = shutil.copytree(ROOT / "tests/data/format-1", tmp_path / "old")
+    found = {entry.about["kind"]: entry for entry in entries(Store(old / "store"))}
+    assert load_file(found["scores"].folder / "arrays.safetensors")["values"].shape == (2, 2, 2)
+    assert Adapter.read("old", found["adapter"].folder).shapes
+    assert PeftConfig.from_pretrained(found["adapter"].folder).r == 1
+    run = load_run(old / "results.json")
+    baseline = Baseline(old / "my.baseline.json")
+    assert {r.key for r in run.results if r.verdict != "not_run"} == set(baseline.entries)
+    assert not any(baseline.change(result, run.sources_of(result)) for result in run.results)
+    write_report(run, tmp_path / "rebuilt")
+    assert run.claims[0].statement in (tmp_path / "rebuilt/index.html").read_text()
