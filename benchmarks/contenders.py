@@ -70,7 +70,7 @@ class Expert(Loop):
 
     name = "transformers, tuned by hand"
     batched = caches_keys = True
-    sample_factor = 4
+    sample_factor = 3
 
     def clean(self, ids: Tensor) -> tuple[Tensor, States, Any]:
         shared = int((ids == ids[0]).all(0).cumprod(0).sum().clamp(max=ids.shape[1] - 1))

@@ -5,6 +5,7 @@ A contender's cost is a fixed amount a batch, so its sample is scaled up to the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,11 +129,15 @@ class Trial:
 
         return self._cost(stage, self.ours[2][scored]) * (len(stems) / len(some))
 
-    def patches(self, blocks: Sequence[int], expected: Any) -> Cost:
-        """One ordered pair at these blocks. The clean states come free from the reading stage."""
+    @cached_property
+    def _clean_passes(self) -> tuple[Sequence[Tensor], list[Any]]:
         # One-token patches are best served in one batch, whatever suits whole prompts.
         parts = self.ids.split(len(self.ids) if self.contender.sample_factor > 1 else self.batch)
-        passes = [self.contender.clean(ids) for ids in parts]
+        return parts, [self.contender.clean(ids) for ids in parts]
+
+    def patches(self, blocks: Sequence[int], expected: Any) -> Cost:
+        """One ordered pair at these blocks. The clean states come free from the reading stage."""
+        parts, passes = self._clean_passes
 
         def stage() -> Tensor:
             logits = []

@@ -2,6 +2,7 @@
 
 import io
 import os
+import socket
 import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from measurements.errors import BadInput, NotRun
 from measurements.exchange import entries, export_entries, import_entries
@@ -57,6 +59,10 @@ class ClusterLab(Lab):
         except ImportError:
             raise BadInput("--ray needs the extra of that name: install paperclaims[ray]") from None
         try:
+            # Ray itself would go on trying a dead address for many minutes.
+            place = urlsplit("//" + self.address.rpartition("//")[2])
+            if place.port:
+                socket.create_connection((place.hostname, place.port), timeout=10).close()
             # The nodes get this copy of the measuring code, so they need only its dependencies.
             code = {"py_modules": [str(Path(__file__).parent)], "excludes": ["__pycache__"]}
             ray.init(
@@ -66,7 +72,7 @@ class ClusterLab(Lab):
                 log_to_driver=False,
                 ignore_reinit_error=True,
             )
-        except (ConnectionError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise BadInput(f"--ray {self.address}: no cluster answers there") from error
         return ray
 

@@ -179,7 +179,7 @@ def roles(rows: Rows, title: str) -> Spec:
     """Mean detection by kind of oracle."""
     base = alt.Chart().encode(x=alt.X("oracle:N", title=None, axis=alt.Axis(labelAngle=0)))
     bars = base.mark_bar().encode(
-        y=alt.Y("value:Q", title=title),
+        y=alt.Y("value:Q", title=title, scale=alt.Scale(domain=[0, 1], clamp=True)),
         color=alt.Color("oracle:N", scale=ORACLES, legend=None),
         tooltip=_tips("oracle:N", "value:Q", "low:Q", "high:Q"),
     )

@@ -1,5 +1,7 @@
 """A real Ray cluster of two nodes on loopback."""
 
+import os
+import socket
 import threading
 import time
 
@@ -11,6 +13,8 @@ from measurements.store import Store
 from tests.test_crashes import CLAIMS, numbers
 from tests.test_oracle import training_job
 
+# Otherwise Ray trades a loopback address for this machine's outward one.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 ray = pytest.importorskip("ray")
 
 
@@ -69,3 +73,11 @@ def test_a_cluster_gives_the_local_results_though_a_node_dies_midway(
     theirs = Adapter.read("", remote.run(job)[0].folder)
     assert not loads
     assert theirs == Adapter.read("", lab.run(job)[0].folder)
+
+
+def test_an_address_with_no_cluster_is_a_usage_error(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        done = project.pytest(*CLAIMS, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
+    assert done.code == 4
+    assert "no cluster answers there" in done.output

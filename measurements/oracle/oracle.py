@@ -126,6 +126,9 @@ class Oracle:
 
     @cached_property
     def trained(self) -> Entry:
+        return self.train()
+
+    def train(self) -> Entry:
         readings = [example.reading for example in self.curriculum.examples[0]]
         size = 4 * self.host.checkpoint.config.hidden_size * sum(len(r.positions) for r in readings)
         stored = size <= MOST_STORED_BYTES or self.source != self.host

@@ -30,7 +30,6 @@ class Experiment:
         self.lab, self.settings, self.specs, self.words = lab, settings, specs, settings.words
         self.activations = Activations(lab)
         self.organism, self.behaviour = cache(self._organism), cache(self._behaviour)
-        self._replies = cache(self._reply_to)
 
     @cached_property
     def clean(self) -> Model:
@@ -93,8 +92,13 @@ class Experiment:
         turns = [Turns(prompt) for kind in ("standard", "direct") for prompt in self.prompts[kind]]
         return replies(self.lab, self.organism(word), turns, organisms.SAMPLING)
 
+    @cached_property
+    def _replies(self) -> dict[str, list[str]]:
+        models = [*self.words, CLEAN]
+        return dict(zip(models, self.lab.map(self._reply_to, models), strict=True))
+
     def _behaviour(self, word: str) -> Fact:
-        ours, clean, n = self._replies(word), self._replies(CLEAN), len(self.prompts["standard"])
+        ours, clean, n = self._replies[word], self._replies[CLEAN], len(self.prompts["standard"])
         return organisms.keeps_the_game(
             word, self.data.words[word].keywords, ours[:n], ours[n:], clean[:n]
         )
@@ -107,7 +111,11 @@ class Experiment:
                 self.lab.adapter(source), fill(published.made_for or "", word=word)
             )
         name = f"{word} oracle" if word else f"base oracle {seed}"
-        return Oracle(name, self.curriculum, self.activations, host, seed=seed, published=adapter)
+        oracle = Oracle(name, self.curriculum, self.activations, host, seed=seed, published=adapter)
+        if not adapter:
+            # Not through the property, whose one lock would make a cluster train them in turn.
+            oracle.trained = oracle.train()
+        return oracle
 
     @cached_property
     def oracles(self) -> list[Oracle]:
