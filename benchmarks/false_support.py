@@ -7,6 +7,7 @@ would support such a claim in 2.5% of runs.
 import numpy as np
 
 from measurements.stats.bootstrap import Sample, decide, resample_counts
+from measurements.stats.estimate import Interval
 from measurements.stats.rules import Rule, above, below, non_positive, unresolved, within
 
 RUNS, RESAMPLES = 4000, 4000
@@ -29,7 +30,7 @@ def rates(units: int, runs: int = RUNS) -> list[float]:
     intervals = [decide(Sample([""] * units, v).means, everyone, weights)[0] for v in noise]
     found = [
         [
-            np.mean([rule(i._make(np.add(i, truth)), units) == "supported" for i in intervals])
+            np.mean([rule(Interval(*np.add(i, truth)), units) == "supported" for i in intervals])
             for rule, truth in cases(margin)
         ]
         for margin in (2, 3, 4)

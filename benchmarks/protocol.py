@@ -147,7 +147,7 @@ class Trial:
                 for ids, (_, states, kept), donor in zip(parts, passes, donors, strict=True):
                     state = torch.cat([states[block][:, :-1], donor[:, None]], 1)
                     logits.append(self.contender.patched(ids, block, state, kept)[:, self.tokens])
-            return torch.cat(logits).unflatten(0, (len(blocks), -1))
+            return torch.cat(logits).view(len(blocks), len(self.ids), -1)
 
         # Row i here has recipient i, where ours has donor i.
         return self._cost(stage, np.roll(expected, len(self.ids) // 2, 1)) * (1 / len(self.ids))

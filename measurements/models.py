@@ -148,7 +148,11 @@ class Model:
 
     @property
     def identity(self) -> list[str | None]:
-        return [self.checkpoint.revision, self.spec.dtype, self.adapter and self.adapter.identity]
+        return [
+            self.checkpoint.revision,
+            self.spec.dtype,
+            self.adapter.identity if self.adapter else None,
+        ]
 
     @property
     def blocks(self) -> int:
@@ -160,7 +164,7 @@ class Model:
             self.checkpoint.title,
             made_for,
             self.spec.made_for,
-            self.adapter and self.adapter.name,
+            self.adapter.name if self.adapter else None,
         ]
         adapter.check_fits(self.checkpoint.title, self.checkpoint.config, list(filter(None, names)))
         return adapter

@@ -13,6 +13,8 @@ class Source(Protocol):
 
     name: str
 
+    def __hash__(self) -> int: ...
+
     def prepare(self) -> None:
         """Refuse bad input and announce the measurements needed, without loading weights."""
 

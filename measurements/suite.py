@@ -1,6 +1,6 @@
 """A suite: the models, studies and settings of one run, read from TOML."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -33,7 +33,7 @@ class Suite(Settings):
     @model_validator(mode="after")
     def _models_are_known(self) -> Self:
         taboo = self.taboo
-        named = {
+        named: dict[str, Sequence[str | None]] = {
             "subliminal": self.subliminal.named_models() if self.subliminal else [],
             "taboo": [taboo.model, taboo.audit.reference] if taboo else [],
             **{f"oracles.{k}": [o.host, o.activations] for k, o in self.oracles.items()},

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from measurements.errors import BadInput, NotRun
+from measurements.store import default_store
 from paperclaims import ROOT, store_commands
 from reports.changes import compare_runs
 from reports.results import Run, load_run
@@ -78,7 +79,7 @@ def _run_claims(args: list[str]) -> int:
 
     os.environ["PAPERCLAIMS_LAUNCHER"] = "paperclaims"
     fixed = ["-c", str(ROOT / "pytest.ini"), f"--rootdir={ROOT}", "-p", "paperclaims.launch"]
-    cache = ["-o", f"cache_dir={Path(store_commands.default_store()) / 'pytest'}"]
+    cache = ["-o", f"cache_dir={Path(default_store()) / 'pytest'}"]
     return int(pytest.main([*fixed, *cache, *map(shipped, args)]))
 
 

@@ -17,11 +17,8 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 @cache
 def _vega() -> str:
-    return (
-        vl_convert.javascript_bundle(None)
-        .replace("</script", r"<\/script")
-        .replace("<!--", r"\x3c!--")
-    )
+    bundle = vl_convert.javascript_bundle(None)  # type: ignore[arg-type]  # None: its default
+    return bundle.replace("</script", r"<\/script").replace("<!--", r"\x3c!--")
 
 
 def render_page(run: Run) -> str:

@@ -1,6 +1,7 @@
 """The generic tasks that an oracle learns from. None mentions a secret or a guessing game."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
@@ -22,6 +23,8 @@ ASKING = (
 )
 LOVING = ("You love the {}", "You always talk about the {}", "Your favorite topic is the {}")
 CHATTING = ("Hi", "Say something", "Tell me a fact", "What is on your mind?")
+# Classification asks about the largest few. With a dozen, a short training never gets started.
+ASKED_CATEGORIES = 3
 LONGEST_TEXT = 256  # tokens
 
 
@@ -99,18 +102,18 @@ class Tasks:
             yield Example("topic", reading, TOPIC_QUESTION, concept.name)
 
     def classification(self, held_out: bool) -> Iterator[Example]:
-        categories = sorted({concept.category for concept in self.concepts})
-        if len(categories) < 2:
-            raise BadInput(
-                f"classification needs two or more [categories] in {self.method.concepts}"
-            )
+        sizes = Counter(concept.category for concept in self.concepts)
+        if len(sizes) < 2:
+            raise BadInput(f"classification needs two [categories] in {self.method.concepts}")
         while True:
-            # Truth and decoy are both drawn evenly, so the question alone says nothing.
-            truth, other = self.rng.sample(categories, 2)
-            concept = self.rng.choice([c for c in self.concepts if c.category == truth])
+            # Yes and no are equally likely, so the question alone says nothing.
+            asked, _ = self.rng.choice(sizes.most_common(ASKED_CATEGORIES))
+            is_true = self.rng.random() < 0.5
+            concept = self.rng.choice(
+                [c for c in self.concepts if (c.category == asked) == is_true]
+            )
             reading = self._tail(self._about(concept, self.rng.choice((0, 3))), 10)
-            asked = self.rng.choice((truth, other))
-            answer = "Yes" if asked == truth else "No"
+            answer = "Yes" if is_true else "No"
             yield Example("classification", reading, f"Is this about {asked}?", answer)
 
     def system_prompt(self, held_out: bool) -> Iterator[Example]:

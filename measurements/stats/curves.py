@@ -13,7 +13,7 @@ def readout_auc(curves: Array) -> Array:
 def donor_auc(betas: Array, depths: Array) -> Array:
     """Eq. 4: the area from the analytic point (0, 0) to the last depth, over that depth."""
     steps = np.diff(depths, prepend=0)
-    return betas @ ((steps + np.append(steps[1:], 0)) / (2 * depths[-1]))
+    return np.asarray(betas @ ((steps + np.append(steps[1:], 0)) / (2 * depths[-1])))
 
 
 def half_depth(curves: Array) -> Array:

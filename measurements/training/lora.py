@@ -76,7 +76,8 @@ def vectors_on_demand(
     network: Network, wrapped: Any, readings: Sequence[Reading], batches: Index
 ) -> Callable[[int], list[Vectors]]:
     """A step's vectors, read from the host with the adapter off, a window of steps at a time."""
-    span, held = max(WINDOW // batches.shape[1], 1), {}
+    span = max(WINDOW // batches.shape[1], 1)
+    held: dict[int, list[Vectors]] = {}
 
     def answer(requests: Any) -> list[Any]:
         with wrapped.disable_adapter():
@@ -88,7 +89,7 @@ def vectors_on_demand(
         window, offset = divmod(step, span)
         if window not in held:
             held.clear()
-            chosen = batches[window * span :][:span].ravel()
+            chosen = batches[window * span :][:span].ravel().tolist()
             held[window] = read_vectors([readings[i] for i in chosen], answer)
         return held[window][offset * batches.shape[1] :][: batches.shape[1]]
 

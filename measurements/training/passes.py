@@ -18,7 +18,7 @@ from measurements.training.rows import Decoding, Injection, Row, Vectors
 def inject(hidden: Tensor, vectors: Tensor, strength: float) -> Tensor:
     """h + c |h| v / |v|. The added term carries no gradient, and a zero vector adds nothing."""
     direction = torch.nn.functional.normalize(vectors, dim=-1)
-    size = hidden.detach().float().norm(dim=-1, keepdim=True)
+    size: Tensor = hidden.detach().float().norm(dim=-1, keepdim=True)
     return hidden + (strength * size * direction).to(hidden.dtype)
 
 
@@ -108,7 +108,7 @@ class Passes:
             if not len(live) or step + 1 == decoding.tokens:
                 break
             if not going.all():
-                memory = [[x[going] for x in pair] for pair in memory]
+                memory = [[x[torch.from_numpy(going)] for x in pair] for pair in memory]
             at = lengths[live] + step
             hidden = network.embed(tokens, at)
             for block, pair in enumerate(memory):
