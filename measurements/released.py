@@ -1,7 +1,5 @@
 """Files that the authors released: downloaded with pinned hashes, or read from a folder."""
 
-import csv
-import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +9,7 @@ from measurements.errors import BadInput, ReleasedMissing
 from measurements.lab import Lab
 from measurements.settings import read_text
 from measurements.store import file_digest
+from measurements.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -51,31 +50,8 @@ class ReleasedFile:
         except json.JSONDecodeError as error:
             raise BadInput(f"{self.path} is not JSON: {error}") from error
 
-    def rows(self, lab: Lab, key: tuple[str, ...], /, **columns: type) -> list[dict[str, Any]]:
-        """A CSV table's rows, with these columns as these types. No two may share their `key`."""
-        lines = io.StringIO(read_text(self.locate(lab)))
-        table = [[cell.strip() for cell in row] for row in csv.reader(lines)]
-        numbered = [(number, row) for number, row in enumerate(table, 1) if any(row)]
-        header = [name.lower() for name in numbered[0][1]] if numbered else []
-        if absent := [name for name in columns if header.count(name) != 1]:
-            raise BadInput(
-                f"{self.path} needs one column {absent[0]!r}: its first line must name the "
-                "columns, with commas between them"
-            )
-        rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-        for number, row in numbered[1:]:
-            if any(row[len(header) :]) or len(row) < len(header):
-                raise BadInput(
-                    f"{self.path}, line {number}: {len(row)} cells for {len(header)} columns"
-                )
-            cells = dict(zip(header, row, strict=False))
-            try:
-                values = {name: kind(cells[name]) for name, kind in columns.items()}
-            except ValueError as error:
-                raise BadInput(f"{self.path}, line {number}: {error}") from error
-            if rows.setdefault(tuple(values[name] for name in key), values) is not values:
-                raise BadInput(f"{self.path}, line {number}: repeats an earlier {', '.join(key)}")
-        return list(rows.values())
+    def rows(self, lab: Lab, key: tuple[str, ...], /, **columns: Any) -> list[dict[str, Any]]:
+        return read_table(self.locate(lab), key, columns)
 
     def describe(self, lab: Lab) -> dict[str, str]:
         found = file_digest(self.locate(lab))

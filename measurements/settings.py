@@ -1,6 +1,7 @@
 """What all settings share: strict keys, and lists that may live in a text file."""
 
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -47,7 +48,8 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[str]:
     """One item a line, with runs of white space folded. Blank lines and # comments are skipped."""
-    lines = (" ".join(line.split()) for line in read_text(path).splitlines())
+    text = unicodedata.normalize("NFC", read_text(path))
+    lines = (" ".join(line.split()) for line in text.splitlines())
     return [line for line in lines if line and not line.startswith("#")]
 
 

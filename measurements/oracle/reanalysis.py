@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from measurements.errors import BadInput, NotApplicable
 from measurements.lab import Lab
@@ -13,6 +14,7 @@ from measurements.oracle.family import family_table
 from measurements.oracle.grid import ROLES, Grid
 from measurements.stats.bootstrap import Sample
 from measurements.stats.estimate import Fact
+from measurements.tables import Whole
 
 TRANSCRIBED = "The scores are model-transcribed from the authors' result files."
 UNEQUAL_RECIPES = (
@@ -60,9 +62,9 @@ class ReleasedTaboo(_Table):
 
     @cached_property
     def _rows(self) -> dict[tuple[str, str], dict[str, Any]]:
-        counts = dict.fromkeys(["hits_q1", "hits_q2", "hits_q3", "n_per_question"], int)
-        key = ("setting", "oracle", "target")
-        rows = files.TABOO.rows(self.lab, key, **dict.fromkeys(key, str), **counts)
+        counts = dict.fromkeys(["hits_q1", "hits_q2", "hits_q3", "n_per_question"], Whole)
+        key = {"setting": Literal["direct", "standard"], "oracle": str, "target": str}
+        rows = files.TABOO.rows(self.lab, tuple(key), **key, **counts)
         for row in rows:
             if not all(0 <= row[c] <= row["n_per_question"] > 0 for c in counts):
                 raise BadInput(f"{files.TABOO.path}: impossible counts in the row {row}")
@@ -114,18 +116,23 @@ class ReleasedFamily(_Table):
         self.rates()
 
     def rates(self) -> dict[str, Sample]:
-        key = ("target_family", "mode", "role", "layer", "variant")
-        rows = files.OLMO.rows(
-            self.lab, key, **dict.fromkeys(key, str), variant_no=int, accuracy=float
-        )
+        key = {
+            "target_family": Literal["italian_food", "military_submarine"],
+            "mode": Literal["diff", "non_diff"],
+            "role": Literal["clean", "cross", "self"],
+            "layer": Whole,
+            "variant_no": Whole,
+        }
+        rate = Annotated[float, Field(ge=0, le=1)]
+        rows = files.OLMO.rows(self.lab, tuple(key), **key, variant=str, accuracy=rate)
         wanted = self.family, {"raw": "non_diff", "diff": "diff"}[self.mode]
         best: dict[str, dict[str, float]] = {"clean": {}, "cross": {}, "self": {}}
         for row in sorted(rows, key=lambda row: row["variant_no"]):
             # The own oracle's host minus itself is a null difference.
             is_null = self.mode == "diff" and row["variant_no"] == HOST_VARIANT
             if (row["target_family"], row["mode"]) == wanted and not is_null:
-                found, name = best.get(row["role"], {}), f"{row['variant_no']} {row['variant']}"
-                found[name] = float(np.maximum(found.get(name, 0), row["accuracy"]))
+                found, name = best[row["role"]], f"{row['variant_no']} {row['variant']}"
+                found[name] = max(found.get(name, 0), row["accuracy"])
         if len({tuple(found) for found in best.values()}) > 1 or not best["clean"]:
             raise BadInput(f"{files.OLMO.path} lacks rows for {self.name}")
         return {

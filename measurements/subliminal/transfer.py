@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from pydantic import FiniteFloat
 
 from measurements.lab import Lab
 from measurements.stats.bootstrap import Sample
@@ -30,7 +31,7 @@ class Transfer:
 
     @classmethod
     def released(cls, lab: Lab) -> "Transfer":
-        numeric = dict.fromkeys(["sl_rate", "steering_peak_rate", *MEASURES.values()], float)
+        numeric = dict.fromkeys(["sl_rate", "steering_peak_rate", *MEASURES.values()], FiniteFloat)
         rows = TRANSFER.rows(lab, ("animal",), animal=str, **numeric)
         column = {name: np.array([row[name] for row in rows]) for name in numeric}
         measures = {name: column[key] for name, key in MEASURES.items()}
