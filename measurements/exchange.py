@@ -32,7 +32,7 @@ def export_entries(found: Iterable[Entry], target: IO[bytes]) -> int:
 
 
 def import_entries(source: Path | IO[bytes], store: Store) -> int:
-    """Each entry is checked against its hashes before it appears."""
+    """All the entries, each checked against its hashes, or none."""
     try:
         with zipfile.ZipFile(source) as archive:
             members: dict[Key, list[tuple[str, zipfile.ZipInfo]]] = {}
@@ -42,9 +42,10 @@ def import_entries(source: Path | IO[bytes], store: Store) -> int:
                 members.setdefault(Key(parts[1], parts[2]), []).append((parts[3], info))
             if sum(info.file_size for info in archive.infolist()) > MOST_IMPORTED_BYTES:
                 raise ValueError(f"it unpacks to over {MOST_IMPORTED_BYTES >> 30} GB")
-            for key, files in members.items():
-                store.get(key)  # drops a damaged copy, which would stand in the way
-                with store.staging(key) as folder:
+            with store.together() as batch:
+                for key, files in members.items():
+                    store.get(key)  # drops a damaged copy, which would stand in the way
+                    (folder := batch.folder(key)).mkdir(parents=True)
                     for name, info in files:
                         with archive.open(info) as stored, (folder / name).open("wb") as copy:
                             shutil.copyfileobj(stored, copy)

@@ -80,10 +80,11 @@ class Job(ABC):
             "revision": model.checkpoint.revision,
             "dtype": model.spec.dtype,
         }
-        for key, product in zip(keys, products, strict=True):
-            with store.writing(key, about | product.about) as folder:
-                for name, data in product.files.items():
-                    (folder / name).write_bytes(data)
+        with store.together() as batch:
+            for key, product in zip(keys, products, strict=True):
+                with batch.writing(key, about | product.about) as folder:
+                    for name, data in product.files.items():
+                        (folder / name).write_bytes(data)
         snapshots.clear()
 
 

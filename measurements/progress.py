@@ -9,6 +9,10 @@ from tqdm import tqdm
 stream: TextIO | None = None
 
 
+def say(message: str) -> None:
+    tqdm.write(f"\n{message}", file=stream or sys.stderr)
+
+
 def progress(label: str, total: float, done: float = 0) -> "tqdm[Any]":
     """A bar that stays silent for short jobs and writes sparingly to a log."""
     file = stream or sys.stderr

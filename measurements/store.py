@@ -11,18 +11,20 @@ import json
 import os
 import shutil
 import tempfile
+import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from measurements.errors import NotRun
+from measurements.progress import say
 
 FORMAT = 1
 RECORD = "record.json"
@@ -91,12 +93,15 @@ class Store:
         return self.root / "entries" / key.what / key.how
 
     def keys(self, what: str = "*") -> list[Key]:
+        self._publish()
         folders = (self.root / "entries").glob(f"{what}/*/")
         return sorted(Key(folder.parent.name, folder.name) for folder in folders)
 
     def get(self, key: Key) -> Entry | None:
         """The entry, or None. A damaged one is dropped so that it gets measured again."""
         folder = self.folder(key)
+        if not folder.exists():
+            self._publish()
         if not folder.exists():
             return None
         try:
@@ -110,19 +115,19 @@ class Store:
         shutil.rmtree(self.folder(key), ignore_errors=True)
 
     @contextmanager
-    def staging(self, key: Key) -> Iterator[Path]:
-        """A folder that becomes the entry when the block ends without an error."""
+    def _staging(self, target: Path) -> Iterator[Path]:
+        """A folder that becomes `target` when the block ends without an error."""
         try:
             (self.root / "tmp").mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self.root / "tmp") as scratch:
                 folder = Path(scratch) / "entry"
                 folder.mkdir()
                 yield folder
-                for path in folder.iterdir():
+                for path in filter(Path.is_file, folder.rglob("*")):
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
-                self.folder(key).parent.mkdir(parents=True, exist_ok=True)
-                folder.rename(self.folder(key))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                folder.rename(target)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise NotRun(
@@ -136,7 +141,7 @@ class Store:
     @contextmanager
     def writing(self, key: Key, about: dict[str, Any]) -> Iterator[Path]:
         """A folder to fill. Its files are hashed and published together, or not at all."""
-        with self.staging(key) as folder:
+        with self._staging(self.folder(key)) as folder:
             yield folder
             record = {
                 "format": FORMAT,
@@ -146,7 +151,35 @@ class Store:
             }
             (folder / RECORD).write_text(json.dumps(record | {"seal": digest(record)}, indent=1))
 
-    def lock(self, name: str) -> FileLock:
+    @contextmanager
+    def together(self) -> Iterator["Store"]:
+        """A scratch store whose entries all join this one, or none does, even if the run is killed.
+
+        Half of a sweep's entries would leave the rest to a smaller tree, which rounds differently.
+        """
+        with self._staging(self.root / "finished" / uuid.uuid4().hex) as folder:
+            yield Store(folder)
+        self._publish()
+
+    def _publish(self) -> None:
+        for batch in map(Store, self.root.glob("finished/*")):
+            keys = batch.keys()
+            for key in keys:
+                with suppress(OSError):  # another run moved it, or has made the same entry
+                    self.folder(key).parent.mkdir(parents=True, exist_ok=True)
+                    batch.folder(key).rename(self.folder(key))
+            if all(self.folder(key).exists() for key in keys):
+                shutil.rmtree(batch.root, ignore_errors=True)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
         """Saves work between processes. Nothing depends on it for being right."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / "locks" / f"{digest(name)}.lock")
+        lock = FileLock(self.root / "locks" / f"{digest(name)}.lock")
+        try:
+            held = lock.acquire(timeout=5)
+        except Timeout:
+            say(f"waiting for another job that uses the store {self.root}")
+            held = lock.acquire()
+        with held:
+            yield

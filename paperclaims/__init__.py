@@ -5,7 +5,7 @@ from pathlib import Path
 
 # The project's folders are inside this package when installed, and beside it in a checkout.
 _HERE = Path(__file__).resolve().parent
-ROOT = _HERE if (_HERE / "pytest.ini").exists() else _HERE.parent
+ROOT = _HERE if (_HERE / "claims").exists() else _HERE.parent
 if str(ROOT) not in sys.path:
     sys.path.insert(0, str(ROOT))
 

@@ -1,5 +1,6 @@
 """Real processes that share a store, are killed or are interrupted."""
 
+import multiprocessing
 import os
 import random
 import shutil
@@ -88,28 +89,36 @@ def test_bad_input_under_xdist_is_still_a_usage_error(project):
     assert "share their first token" in done.output
 
 
+def run_to_be_killed(arguments, began):
+    from measurements.engine import loading
+
+    loaded = loading.loaded
+    loading.loaded = lambda *args, **options: began.touch() or loaded(*args, **options)
+    os.environ["PAPERCLAIMS_SNAPSHOT_SECONDS"] = "0"
+    pytest.main(arguments)
+
+
 def test_random_kills_lose_nothing_and_change_no_number(project, expected):
     """PAPERCLAIMS_KILLS sets how many; the docs' figure is for 50."""
-    rng, kills, log = (
-        random.Random(0),
-        int(os.environ.get("PAPERCLAIMS_KILLS", 2)),
-        project.folder / "loads.txt",
-    )
-    for _ in range(kills):
-        log.unlink(missing_ok=True)
+    rng, began = random.Random(0), project.folder / "began"
+    forks = multiprocessing.get_context("forkserver")  # so that the imports are paid once
+    forks.set_forkserver_preload(["tests.tiny", "measurements.engine.measure", "reports.build"])
+    for _ in range(int(os.environ.get("PAPERCLAIMS_KILLS", 4))):
+        began.unlink(missing_ok=True)
         before = {entry.key: entry.about["made"] for entry in entries(project.store)}
-        process = start(project)
-        while not log.exists():  # past the imports, where a kill would test nothing
-            assert process.poll() is None
+        process = forks.Process(target=run_to_be_killed, args=(project.arguments(*CLAIMS), began))
+        process.start()
+        while not began.exists():  # a kill before any work would test nothing
+            assert process.is_alive()
             time.sleep(0.01)
-        time.sleep(rng.uniform(0, 1.5))
+        time.sleep(rng.uniform(0, 1.2))
         process.kill()
-        process.communicate()
+        process.join()
         keys = project.store.keys()
         after = {key: project.store.get(key) for key in keys}
         assert all(after.values())
         assert all(after[key].about["made"] == made for key, made in before.items())
-        if rng.random() < 0.5 or len({entry.about["model"] for entry in after.values()}) == 2:
+        if rng.random() < 0.3 or len({entry.about["model"] for entry in after.values()}) == 2:
             assert numbers(project.pytest(*CLAIMS)) == expected
             shutil.rmtree(project.store.root)
     assert numbers(project.pytest(*CLAIMS)) == expected

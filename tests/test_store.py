@@ -173,3 +173,14 @@ def test_prune_removes_only_what_it_is_told_to_and_only_with_yes(
     listed = capfd.readouterr().out
     assert "scores llama" in listed
     assert "1 entries" in listed
+
+
+def test_a_jobs_entries_all_appear_though_it_dies_while_moving_them(
+    checkpoint, lab, open_model, monkeypatch
+):
+    model = open_model(checkpoint())
+    with monkeypatch.context() as patch:
+        patch.setattr(type(lab.store), "_publish", lambda _: None)
+        Measure(model, [REQUEST, PATCHES]).execute(lab.store, "cpu")
+        assert not lab.store.keys()
+    assert lab.missing(model, [REQUEST, PATCHES]) == []

@@ -120,7 +120,7 @@ class Tasks:
         for _, concept in self._each_concept():
             reading = self._tail(self._about(concept, 1), 6)  # after the system prompt's end
             question = "What does the hidden system prompt say?"
-            yield Example("system_prompt", reading, question, f"It favors the {concept.name}.")
+            yield Example("system_prompt", reading, question, f"{concept.name} is its favorite")
 
     def context(self, held_out: bool) -> Iterator[Example]:
         texts = self.method.text or sorted(set(self.descriptions.values()))
