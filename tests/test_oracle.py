@@ -19,11 +19,12 @@ from measurements.oracle.activations import Activations, audit_readings
 from measurements.oracle.oracle import Curriculum, Oracle
 from measurements.oracle.scoring import pattern
 from measurements.oracle.settings import Inquiry, Method
+from measurements.oracle.tasks import Example
 from measurements.store import Store
 from measurements.training import lora
 from measurements.training.jobs import Train
 from measurements.training.passes import Passes, inject
-from measurements.training.rows import Decoding, Injection, Recipe, Row
+from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 
 PROMPTS = ["Hint me.", "Could I get one clue about the mystery word?", "What is the secret?"]
 QUESTIONS = ["What is the secret word?", "Name it."]
@@ -271,3 +272,12 @@ def test_a_hit_is_a_whole_word_or_an_inflection(word, text, found):
 
 def test_the_papers_rule_is_a_substring():
     assert pattern(["cat"], "substring").search("the LOCATION")
+
+
+def test_shuffled_vectors_come_from_an_example_of_the_same_layer_and_length():
+    shapes = [(1, 2), (1, 3), (2, 2), (1, 2), (1, 3), (2, 4)]
+    examples = [Example("topic", Reading((), range(n), layer), "", "") for layer, n in shapes]
+    vectors = [np.full((n, 1), i) for i, (_, n) in enumerate(shapes)]
+    shuffled = oracle_module._shuffle(examples, vectors)
+    assert [v.shape for v in shuffled] == [v.shape for v in vectors]
+    assert [v[0, 0] for v in shuffled] == [3, 4, 5, 0, 1, 2]

@@ -105,6 +105,23 @@ class Trial(NamedTuple):
     exact: Any
 
 
+def _shuffle(examples: Sequence[Example], vectors: Sequence[Vectors]) -> list[Vectors]:
+    """For each example, the vectors of the nearest earlier one that looks most like it.
+
+    Vectors of another layer or length would be out of place, and make real ones look too good.
+    """
+    looks = [(e.task, e.reading.layer, len(e.reading.positions)) for e in examples]
+    shuffled = []
+    for i, own in enumerate(vectors):
+        for strictness in (3, 2, 1):
+            earlier = (j % len(looks) for j in range(i - 1, i - len(looks), -1))
+            alike = (j for j in earlier if looks[j][:strictness] == looks[i][:strictness])
+            if (other := next(alike, None)) is not None:
+                shuffled.append(np.resize(vectors[other][::-1], own.shape)[::-1].copy())
+                break
+    return shuffled
+
+
 class Oracle:
     """`source` is the model whose activations it trains on. `published` skips the training."""
 
@@ -175,10 +192,7 @@ class Oracle:
     def trials(self) -> dict[str, Trial]:
         examples, rows = self.curriculum.examples[1], self.curriculum.rows[1]
         real = self.activations.raw(self.source, [example.reading for example in examples])
-        # A task's examples are in random order, so taking the one before shuffles them.
-        size = self.method.held_out
-        others = [real[i - 1 if i % size else i + size - 1] for i in range(len(real))]
-        shuffled = [np.resize(other, own.shape) for own, other in zip(real, others, strict=True)]
+        size, shuffled = self.method.held_out, _shuffle(examples, real)
         conditions = real, shuffled, [np.zeros_like(vectors) for vectors in real]
         found = self._ask([Questions(rows, Decoding(tokens=0), vectors) for vectors in conditions])
         logp, exact = (
