@@ -17,6 +17,7 @@ import os, signal
 from pathlib import Path
 from measurements.engine import loading, sweep
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 loaded, step = loading.loaded, sweep.Sweep.step
 
 def logged(model, *args, **options):

@@ -155,6 +155,7 @@ def test_a_run_that_measured_nothing_fails(project, monkeypatch):
     ("old", "new", "named"),
     [
         ("number_pairs", "numbr_pairs", "unknown key 'numbr_pairs'. Did you mean 'number_pairs'"),
+        ("[models.small]", "claims = ['donor_auc_rise']\n[models.small]", "'donor_auc_rise' but"),
         ("[subliminal]", "[sublimnal]", "unknown key 'sublimnal'"),
         ('"small", "large"', '"small", "lareg"', "unknown model 'lareg'"),
         ("number_pairs = 16", "depths = [0.5, 1.0]", "depth 1.0 is outside (0, 1)"),
