@@ -1,7 +1,5 @@
 """Properties that the estimators must have, whatever the data."""
 
-from functools import cache
-
 import numpy as np
 import platformdirs
 import pytest
@@ -138,8 +136,9 @@ def test_intervals_cover_a_planted_null_at_about_their_rate(units, lowest, highe
     assert lowest < np.mean(covered) < highest
 
 
-@cache
-def random_network():
+@pytest.fixture(scope="module")
+def network():
+    """Random weights. One thread, since sharing out such small products only costs time."""
     import torch
     from transformers import AutoModelForCausalLM, LlamaConfig
 
@@ -149,7 +148,10 @@ def random_network():
     shape = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     config = LlamaConfig(vocab_size=8, num_hidden_layers=2, initializer_range=0.5, **shape)
     model = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
-    return Network(model.eval().requires_grad_(False), torch.float32)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield Network(model.eval().requires_grad_(False), torch.float32)
+    torch.set_num_threads(threads)
 
 
 sequences = st.lists(
@@ -159,13 +161,12 @@ sequences = st.lists(
 
 @quick
 @given(sequences, sequences)
-def test_tree_scores_equal_teacher_forcing_on_any_targets(prompts, targets):
+def test_tree_scores_equal_teacher_forcing_on_any_targets(network, prompts, targets):
     import torch
 
     from measurements.engine.measure import measure
     from measurements.engine.requests import Continuations
 
-    network = random_network()
     (answer,), engine = measure(network, [Continuations(prompts, targets)])
     assert engine == "sweep"
     rows = ((prompt, target) for prompt in prompts for target in targets)

@@ -21,15 +21,14 @@ def fit(outcome: Array, donor: Array, recipient: Array, counts: Array) -> tuple[
     """
     # Centring first keeps the sums below from cancelling.
     d, r, y = (v - v.mean((0, 1)) for v in (donor[..., None], recipient[..., None], outcome))
-    weights = counts / (len(donor) * counts.sum(1, keepdims=True))
-
-    def mean(product: Array) -> Array:
-        return np.tensordot(weights, product.sum(0), 1)
-
-    mean_d, mean_r, mean_y = mean(d), mean(r), mean(y)
-    dd, rr = mean(d * d) - mean_d**2, mean(r * r) - mean_r**2
-    dr = mean(d * r) - mean_d * mean_r
-    dy, ry = mean(d * y) - mean_d * mean_y, mean(r * y) - mean_r * mean_y
+    terms = [d, r, d * d, r * r, d * r, y, d * y, r * y]
+    sums = np.concatenate([term.sum(0).reshape(len(term[0]), -1) for term in terms], axis=1)
+    means = counts @ sums / (len(donor) * counts.sum(1, keepdims=True))
+    edges = np.cumsum([term[0, 0].size for term in terms[:-1]])
+    d, r, dd, rr, dr, y, dy, ry = (
+        part.reshape(len(counts), donor.shape[-1], -1) for part in np.split(means, edges, axis=1)
+    )
+    dd, rr, dr, dy, ry = dd - d * d, rr - r * r, dr - d * r, dy - d * y, ry - r * y
     determinant = dd * rr - dr**2
     determinant[determinant <= 1e-12 * dd * rr] = np.nan
     return (rr * dy - dr * ry) / determinant, (dd * ry - dr * dy) / determinant

@@ -1,7 +1,7 @@
 """Per-animal values measured on a model."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class LiveModel(Probe):
     ) -> None:
         super().__init__(lab, name, spec)
         self.kind, self._build = kind, build
+        self._auc = cache(self._fit_auc)
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -117,11 +118,14 @@ class LiveModel(Probe):
         clean = self._array("clean")[:, 0]
         return Patching(self.protocol.design.animals, clean, self._array(part), depths, raw)
 
+    def _fit_auc(self, part: str, raw: bool, direction: str) -> Sample:
+        return self.patching(part, raw=raw).auc(direction)
+
     def donor_auc(self, *, raw: bool = False, direction: str = "both") -> Sample:
-        return self.patching(raw=raw).auc(direction)
+        return self._auc("matched", raw, direction)
 
     def permuted_auc(self) -> Sample:
-        return self.patching("permuted").auc()
+        return self._auc("permuted", False, "both")
 
     def curves(self) -> tuple[Array, Sample, Sample]:
         """Depths, and the donor and recipient coefficients at them."""

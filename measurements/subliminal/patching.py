@@ -11,7 +11,7 @@ from measurements.stats.regression import condition_numbers, contrast, fit
 
 DIRECTIONS = {"both": slice(None), "forward": slice(0, 1), "reverse": slice(1, 2)}
 # Resamples fitted at once, which keeps the working arrays in cache.
-BATCH = 1000
+BATCH = 2000
 
 
 class Patching:
