@@ -1,5 +1,6 @@
 """Vega-Lite charts. Names from users and models go in as data, never into expressions."""
 
+from functools import cache
 from typing import Any
 
 import altair as alt
@@ -26,7 +27,8 @@ CONFIG = {
         "titleColor": INK,
         "orient": "bottom",
         "labelLimit": 260,
-        "columns": 2,
+        "columns": 1,
+        "symbolOpacity": 1,
     },
 }
 ORACLES = alt.Scale(domain=["base", "cross", "own"], range=["#009e73", "#2b8cbe", "#d55e00"])
@@ -44,6 +46,11 @@ def _finish(layers: list[Any], rows: Rows, height: int) -> Spec:
 
 def _tips(*fields: str) -> list[Any]:
     return [alt.Tooltip(f, format=".4f") if f.endswith(":Q") else alt.Tooltip(f) for f in fields]
+
+
+def _models(rows: Rows) -> Any:
+    """One domain for colour and shape, so that they share a legend."""
+    return alt.Scale(domain=list(dict.fromkeys(row["model"] for row in rows)))
 
 
 def _zero(axis: str, at: float = 0) -> Any:
@@ -80,6 +87,16 @@ def forest(claim: Claim) -> Spec | None:
                 "high": high,
             }
         )
+    kinds = tuple(sorted({row["evidence"] for row in rows}))
+    height = 26 * len({row["label"] for row in rows})
+    return _empty_forest(kinds, tuple(claim.lead.marks)) | {
+        "height": height,
+        "datasets": {"rows": rows},
+    }
+
+
+@cache  # altair is slow, and most claims share one of a few layouts
+def _empty_forest(kinds: tuple[str, ...], marks: tuple[float, ...]) -> Spec:
     base = alt.Chart().encode(
         y=alt.Y(
             "label:N",
@@ -88,25 +105,24 @@ def forest(claim: Claim) -> Spec | None:
             axis=alt.Axis(labelLimit=alt.ExprRef("min(360, containerSize()[0] * 0.4)")),
         ),
     )
-    kinds = sorted({row["evidence"] for row in rows})
     order = ["reanalysis", "extension", "replication", "paper"]
     colour = alt.Color(
         "evidence:N",
         title=None,
         scale=alt.Scale(
-            domain=kinds, range=[[*PALETTE[:3], "#8c8c8c"][order.index(k)] for k in kinds]
+            domain=list(kinds), range=[[*PALETTE[:3], "#8c8c8c"][order.index(k)] for k in kinds]
         ),
     )
     shape = alt.Shape(
         "evidence:N",
         title=None,
         scale=alt.Scale(
-            domain=kinds,
+            domain=list(kinds),
             range=[["circle", "square", "triangle", "diamond"][order.index(k)] for k in kinds],
         ),
     )
     x, whole = (
-        alt.X("value:Q", title="estimate, 95% interval and per-unit values"),
+        alt.X("value:Q", title="estimate and 95% interval"),
         base.transform_filter("datum.unit == null"),
     )
     layers = [
@@ -120,9 +136,9 @@ def forest(claim: Claim) -> Spec | None:
             shape=shape,
             tooltip=_tips("label:N", "evidence:N", "value:Q", "low:Q", "high:Q"),
         ),
-        *(_zero("x", mark) for mark in claim.lead.marks),
+        *(_zero("x", mark) for mark in marks),
     ]
-    return _finish(layers, rows, 26 * len({row["label"] for row in rows}))
+    return _finish(layers, [], 0)
 
 
 def curves(rows: Rows, title: str) -> Spec:
@@ -130,7 +146,7 @@ def curves(rows: Rows, title: str) -> Spec:
     several = len({row["series"] for row in rows}) > 1
     base = alt.Chart().encode(
         x=alt.X("depth:Q", title="relative depth", scale=alt.Scale(domain=[0, 1])),
-        color=alt.Color("model:N", title=None, sort=None),
+        color=alt.Color("model:N", title=None, scale=_models(rows)),
         detail="series:N",
     )
     y, dash = alt.Y("value:Q", title=title), {"strokeDash": alt.StrokeDash("series:N", title=None)}
@@ -139,7 +155,7 @@ def curves(rows: Rows, title: str) -> Spec:
         base.mark_line().encode(y=y, **(dash if several else {})),
         base.mark_point(filled=True, opacity=1, size=28).encode(
             y=y,
-            shape=alt.Shape("model:N", title=None, sort=None),
+            shape=alt.Shape("model:N", title=None, scale=_models(rows)),
             tooltip=_tips("model:N", "series:N", "depth:Q", "value:Q", "low:Q", "high:Q"),
         ),
     ]
@@ -163,11 +179,11 @@ def pooling(rows: Rows, title: str) -> Spec:
     base = alt.Chart().encode(
         y=alt.Y("analysis:N", sort=None, title=None, axis=alt.Axis(labelLimit=220)),
         yOffset=alt.YOffset("model:N", sort=None),
-        color=alt.Color("model:N", title=None, sort=None),
+        color=alt.Color("model:N", title=None, scale=_models(rows)),
     )
     dots = base.mark_point(filled=True, opacity=1, size=60).encode(
         x=alt.X("value:Q", title=title),
-        shape=alt.Shape("model:N", title=None, sort=None),
+        shape=alt.Shape("model:N", title=None, scale=_models(rows)),
         tooltip=_tips("model:N", "analysis:N", "value:Q", "low:Q", "high:Q"),
     )
     return _finish(

@@ -1,24 +1,33 @@
 """The report as one HTML file that needs no network."""
 
-from functools import cache
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from reports import view
 from reports.charts import forest
 from reports.figures import figures
+from reports.files import write_whole
 from reports.results import VERDICTS, Run, show
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-@cache
 def _vega() -> str:
+    """The chart libraries as one script. Bundling takes seconds, so it is kept."""
+    kept = platformdirs.user_cache_path("paperclaims") / f"vega-{version('vl-convert-python')}.js"
+    if kept.is_file():
+        return kept.read_text(encoding="utf-8")
     bundle = vl_convert.javascript_bundle(None)  # type: ignore[arg-type]  # None: its default
-    return bundle.replace("</script", r"<\/script").replace("<!--", r"\x3c!--")
+    bundle = bundle.replace("</script", r"<\/script").replace("<!--", r"\x3c!--")
+    with suppress(OSError):
+        write_whole(kept, bundle)
+    return bundle
 
 
 def render_page(run: Run) -> str:

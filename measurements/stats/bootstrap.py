@@ -45,9 +45,10 @@ def _weights_without(unit: int, units: int) -> Array:
 
 
 def _percentile(value: float, draws: Array) -> Interval:
-    if np.isfinite(draws).mean() < 0.95:
+    finite = np.sort(draws[np.isfinite(draws)])  # several times quicker than `quantile`
+    if len(finite) < 0.95 * len(draws):
         return Interval(value, np.nan, np.nan)
-    low, high = np.quantile(draws[np.isfinite(draws)], [0.025, 0.975])
+    low, high = np.interp([0.025, 0.975], np.linspace(0, 1, len(finite)), finite)
     return Interval(value, float(low), float(high))
 
 

@@ -199,8 +199,10 @@ class LiveModel(Probe):
         if "matched" in KINDS[self.kind].parts:
             merged = len(protocol.blocks) < len(protocol.listed_depths)
             notes.append(
-                f"{len(protocol.patch_numbers)} numbers patched at block inputs {protocol.blocks} "
-                f"of {protocol.depth}." + " Depths that land on one block count once." * merged
+                f"{self.name}: {len(protocol.patch_numbers)} numbers patched at block inputs "
+                f"{protocol.blocks} of {protocol.depth}."
+                + " Depths that land on one block count once."
+                * merged
             )
         if self.chat.template:
             notes.append("Prompts use a plain-text template, not a chat template.")
