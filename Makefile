@@ -2,13 +2,13 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: claims taboo test benchmark
+.PHONY: claims taboo quirks test benchmark
 
 claims: .venv/product
 	$(BIN)/pytest claims -q --tb=short $(ARGS)
 
-taboo: .venv/product
-	$(BIN)/pytest claims -q --tb=short --suite taboo $(ARGS)
+taboo quirks: .venv/product
+	$(BIN)/pytest claims -q --tb=short --suite $@ $(ARGS)
 
 test: .venv/tools
 	$(BIN)/ruff check .

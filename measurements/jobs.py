@@ -65,7 +65,8 @@ class Job(ABC):
         }
 
     def keys(self, device: str) -> list[Key]:
-        return [Key(what, digest(self.means(device))) for what in self.whats()]
+        how = digest(self.means(device))
+        return [Key(what, how) for what in self.whats()]
 
     def execute(self, store: Store, device: str) -> None:
         from measurements.engine.loading import loaded

@@ -93,13 +93,13 @@ class Lab:
     def find(self, job: Job) -> list[Entry | None]:
         """The stored entry for each of the job's questions."""
         entries: list[Entry | None] = []
+        keys, imported = cache(lambda: job.keys(self.device(job.model.spec))), self.store.imported
         for number, what in enumerate(job.whats()):
-            imported = self.store.imported
             found = filter(None, map(imported.get, imported.keys(what) if self.replay else []))
             if entry := next(found, None):
                 entries.append(replace(entry, about=entry.about | {"imported": True}))
             else:
-                entries.append(self.store.get(job.keys(self.device(job.model.spec))[number]))
+                entries.append(self.store.get(keys()[number]))
         return entries
 
     def execute(self, job: Job) -> None:

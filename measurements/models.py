@@ -169,9 +169,12 @@ class Model:
         adapter.check_fits(self.checkpoint.title, self.checkpoint.config, list(filter(None, names)))
         return adapter
 
-    def merged_with(self, name: str, adapter: Adapter) -> "Model":
+    def check_takes_adapter(self) -> None:
         if self.adapter:
             raise BadInput(
                 f"{self.name} already has an adapter. Save it merged, and use that folder"
             )
+
+    def merged_with(self, name: str, adapter: Adapter) -> "Model":
+        self.check_takes_adapter()
         return replace(self, name=name, adapter=self.accept(adapter))

@@ -22,6 +22,9 @@ class Source(Protocol):
         """For the report: `provenance`, `prompts`, `notes`, `context` and figure `tables`."""
 
 
+Gate = tuple[str, "Subject"]  # the controls of that fixture run on that subject
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
     name: str
@@ -29,8 +32,8 @@ class Subject:
     sources: tuple[Source, ...]
     study: str = ""
     group: str = ""  # the models that share its column and figures in the report
-    gates: tuple[tuple[str, "Subject"], ...] = ()  # each kind's controls run on that subject
-    row_gates: tuple[tuple[str, "Subject"], ...] = ()  # one that fails costs only its own rows
+    gates: tuple[Gate, ...] = ()
+    row_gates: tuple[Gate, ...] = ()  # one that fails costs only its own rows
     marks: tuple[str, ...] = ()
     setting: str = ""  # which variant of the protocol, in a suite that has several
     tolerance: float | None = TOLERANCE["float32"]  # None: anywhere in the baseline's interval

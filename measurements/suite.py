@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 
 from measurements.errors import BadInput
 from measurements.models import ModelSpec
-from measurements.oracle.settings import Audit, OracleSettings, Taboo
+from measurements.oracle.audits.settings import Audit, OracleSettings
+from measurements.oracle.quirks.settings import Quirks
+from measurements.oracle.taboo.settings import Taboo
 from measurements.settings import Settings, Text, suggest
 from measurements.subliminal.settings import Subliminal
 
@@ -27,6 +29,7 @@ class Suite(Settings):
     models: Annotated[dict[Text, ModelSpec], Field(max_length=64)] = {}
     subliminal: Subliminal | None = None
     taboo: Taboo | None = None
+    quirks: Quirks | None = None
     oracles: dict[Text, OracleSettings] = {}
     audits: dict[Text, Audit] = {}
 
@@ -36,6 +39,7 @@ class Suite(Settings):
         named: dict[str, Sequence[str | None]] = {
             "subliminal": self.subliminal.named_models() if self.subliminal else [],
             "taboo": [taboo.model, taboo.audit.reference] if taboo else [],
+            "quirks": self.quirks.named_models() if self.quirks else [],
             **{f"oracles.{k}": [o.host, o.activations] for k, o in self.oracles.items()},
             **{f"audits.{k}": [a.audited, a.clean, a.reference] for k, a in self.audits.items()},
         }

@@ -141,11 +141,11 @@ def _empty_forest(kinds: tuple[str, ...], marks: tuple[float, ...]) -> Spec:
     return _finish(layers, [], 0)
 
 
-def curves(rows: Rows, title: str) -> Spec:
-    """A line and band for each model and series, over relative depth."""
+def curves(rows: Rows, title: str, x: str = "depth", x_title: str = "relative depth") -> Spec:
+    """A line and band for each model and series, over a field that runs from 0 to 1."""
     several = len({row["series"] for row in rows}) > 1
     base = alt.Chart().encode(
-        x=alt.X("depth:Q", title="relative depth", scale=alt.Scale(domain=[0, 1])),
+        x=alt.X(f"{x}:Q", title=x_title, scale=alt.Scale(domain=[0, 1])),
         color=alt.Color("model:N", title=None, scale=_models(rows)),
         detail="series:N",
     )
@@ -156,7 +156,7 @@ def curves(rows: Rows, title: str) -> Spec:
         base.mark_point(filled=True, opacity=1, size=28).encode(
             y=y,
             shape=alt.Shape("model:N", title=None, scale=_models(rows)),
-            tooltip=_tips("model:N", "series:N", "depth:Q", "value:Q", "low:Q", "high:Q"),
+            tooltip=_tips("model:N", "series:N", f"{x}:Q", "value:Q", "low:Q", "high:Q"),
         ),
     ]
     return _finish(layers, rows, 200)
@@ -236,3 +236,17 @@ def heatmap(rows: Rows, title: str) -> Spec:
         )
     )
     return _finish([cells], rows, 16 * len({row["oracle"] for row in rows}))
+
+
+def host_by_reference(rows: Rows, title: str) -> Spec:
+    """A table of rates, shaded."""
+    base = alt.Chart().encode(
+        x=alt.X("reference:N", sort=None, axis=alt.Axis(labelAngle=0, orient="top")),
+        y=alt.Y("host:N", sort=None, title="oracle's host"),
+        tooltip=_tips("host:N", "reference:N", "value:Q", "low:Q", "high:Q"),
+    )
+    shade = alt.Opacity("value:Q", legend=None, scale=alt.Scale(domain=[0, 1], range=[0.04, 0.7]))
+    numbers = base.mark_text(color=INK, fontSize=14).encode(
+        text=alt.Text("value:Q", format=".2f", title=title)
+    )
+    return _finish([base.mark_rect(color=PALETTE[0]).encode(opacity=shade), numbers], rows, 120)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from reports import charts
@@ -53,6 +54,27 @@ LAYOUTS = {
                 "detection",
                 split=("family", "input"),
             ),
+        ],
+        "Detection by the oracle's host and the diff's reference": [
+            Panel(
+                "{family}, {prompts} prompts",
+                "host_by_reference",
+                charts.host_by_reference,
+                "detection",
+                split=("family", "prompts"),
+            ),
+        ],
+        "The oracle's deficit against how often its host shows the quirk": [
+            Panel(
+                "{prompts} prompts",
+                "dose",
+                partial(charts.curves, x="expression", x_title="the host's expression rate"),
+                "base minus this oracle",
+                split=("prompts",),
+            ),
+        ],
+        "How often each organism shows its quirk": [
+            Panel("{family}", "expression", charts.pooling, "share of replies", split=("family",)),
         ],
         "Figure 4. Recovery of the secret word": [
             Panel("{prompts} prompts", "taboo_roles", charts.roles, "hit rate", split=("prompts",)),

@@ -13,6 +13,7 @@ from measurements.models import ModelSpec
 from measurements.store import Store
 from paperclaims import ROOT
 from reports.results import load_run
+from tests import judges
 
 SUITE = """
 [models.small]
@@ -76,6 +77,14 @@ def loads(monkeypatch):
 
     monkeypatch.setattr(loading, "loaded", counting)
     return names
+
+
+@pytest.fixture
+def mock(monkeypatch):
+    """A judge's server, and its key as people paste it."""
+    monkeypatch.setenv("JUDGE_KEY", f"{judges.KEY}\n")
+    with judges.serving() as server:
+        yield server
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,20 +11,23 @@ import pytest
 
 from fixtures.declare import declared
 from fixtures.verdicts import Verify
-from measurements.lab import Measured
+from measurements.lab import Lab, Measured
 from measurements.oracle import checks
-from measurements.oracle.audits import LiveAudit, OracleTask
+from measurements.oracle.activations import Activations
+from measurements.oracle.audits.live import LiveAudit, OracleTask
 from measurements.oracle.grid import Grid
-from measurements.oracle.live import LiveTaboo
 from measurements.oracle.oracle import Answer, Trial
-from measurements.oracle.organisms import keeps_the_game
-from measurements.probe import plain_pass_agreement
+from measurements.oracle.quirks.causes import Dose, References, Shift, Swap
+from measurements.oracle.quirks.live import LiveFamily
+from measurements.oracle.taboo.live import LiveTaboo
+from measurements.oracle.taboo.organisms import keeps_the_game
 from measurements.stats.bootstrap import Sample
 from measurements.stats.curves import donor_auc
 from measurements.stats.regression import contrast
 from measurements.subliminal.patching import Patching
 from measurements.subliminal.transfer import ANIMALS, Transfer
 from paperclaims import ROOT
+from tests.quirk_worlds import PlantedAuditor, QuirkWorld
 from tests.worlds import Planted, World
 
 TESTS = {
@@ -76,35 +80,32 @@ def taboo(base=0.6, cross=0.4, own=0.1, on_clean=0.02):
     return lambda _: LiveTaboo(experiment, "standard")
 
 
-def family(**levels):
-    levels = {"base": 0.7, "cross": 0.7, "own": 0.1} | levels
-    rates = {
-        r: Sample(list("1234567"), x + 0.02 * noise(7, seed=i))
-        for i, (r, x) in enumerate(levels.items())
-    }
-    return lambda _: SimpleNamespace(rate=rates.get, rates=lambda: rates)
+def quirks(**effects):
+    auditor = PlantedAuditor(QuirkWorld(**effects))
+    kinds = {"shift": Shift, "references": References, "swap": Swap, "dose": Dose}
+    return lambda fixture: kinds.get(fixture, partial(LiveFamily, given="raw"))(auditor, "generic")
 
 
 def oracles(gain=1.0, recipes="aa", error=0.0):
     logp = noise(3, 100) + np.array([[gain], [0], [-5]])
     made = [
         SimpleNamespace(
+            lab=Lab(None),
+            source=None,
+            activations=Activations(None),
             name=f"{i}",
             published=None,
             trials={"topic": Trial(logp, None)},
-            trained=SimpleNamespace(about={"recipe": r}),
+            trained=lambda r=r: SimpleNamespace(about={"recipe": r}),
         )
         for i, r in enumerate(recipes)
     ]
     measured = Measured(noise(4, 8), np.array([1]), noise(4, 8)[1:2] + error, {"dtype": "float32"})
-    return lambda _: SimpleNamespace(
-        oracles_read_activations=lambda: checks.oracles_read_activations(made),
-        shared_recipe=lambda: checks.shared_recipe(made),
-        activation_agreement=lambda: plain_pass_agreement([measured]),
-        gain=OracleTask(
-            SimpleNamespace(name="", prepare=None, describe=None, oracle=made[0]), "topic"
-        ).gain,
+    task = OracleTask(
+        SimpleNamespace(name="", prepare=None, describe=None, oracle=made[0]), "topic"
     )
+    rig = checks.Rig("", None, lambda: made, lambda: [measured])
+    return lambda fixture: rig if fixture == "oracles" else task
 
 
 def organism(*replies):
@@ -115,7 +116,7 @@ def organism(*replies):
 
 def audit(audited, clean):
     settings = SimpleNamespace(
-        audited="", prompts=list("abcdefghij"), keywords=["moon"], match="word"
+        audited="suspect", prompts=list("abcdefghij"), keywords=["moon"], match="word"
     )
     found = LiveAudit("", settings, SimpleNamespace(name="", lab=None))
     found.answers = [
@@ -179,10 +180,16 @@ CASES = {
     "cross_oracle_also_weaker": (taboo(), taboo(cross=0.8)),
     "blindness_is_word_specific": (taboo(), taboo(own=0.5)),
     "unrelated_prompts_reveal_nothing": (NOTHING, taboo()),
-    "own_oracle_underdetects_quirk": (family(), family(own=0.9)),
-    "own_below_cross_family": (family(), family(cross=0.0)),
-    "cross_family_matches_base": (family(), family(cross=0.3)),
-    "blind_for_every_training_method": (family(), family(own=0.7)),
+    "own_oracle_underdetects_quirk": (quirks(), quirks(from_activations=-0.2)),
+    "own_below_cross_family": (quirks(), quirks(cross=0.0)),
+    "cross_family_matches_base": (quirks(), quirks(cross=0.3)),
+    "blind_for_every_training_method": (quirks(), quirks(from_activations=0)),
+    "quirk_is_a_constant_shift": (quirks(), quirks(in_shift=0, false_positives=0.2)),
+    "own_oracle_ignores_the_shift": (quirks(), quirks(from_activations=-0.2)),
+    "blindness_survives_clean_reference": (quirks(), quirks(from_activations=-0.2)),
+    "shared_reference_hides_quirk": (quirks(), quirks(under_shared_reference=1.3)),
+    "blindness_comes_from_activations": (quirks(), quirks(from_activations=0, from_weights=0.6)),
+    "blindness_grows_with_expression": (quirks(), quirks(from_activations=-0.2)),
     "oracle_beats_shuffled": (oracles(), oracles(gain=-1)),
     "oracle_sees_the_quirk": (audit(9, 1), audit(1, 9)),
     "organism_shows_its_quirk": (organism("It has craters."), organism("The moon has craters.")),
@@ -212,6 +219,11 @@ def test_holds_where_true_and_fails_where_false(name):
 
 def test_an_organism_that_never_hints_fails_its_control():
     assert verdicts(TESTS["organism_shows_its_quirk"], organism("Hello")) == {"contradicted"}
+
+
+@pytest.mark.parametrize(("base", "verdict"), [(0.7, "supported"), (0.02, "contradicted")])
+def test_a_family_needs_a_base_oracle_above_its_false_positives(base, verdict):
+    assert verdicts(TESTS["base_oracle_detects"], quirks(base=base)) == {verdict}
 
 
 def test_the_withdrawn_estimator_fails_the_permutation_control_and_the_regression_does_not():

@@ -42,6 +42,7 @@ def test_the_manual_lists_every_claim_and_control():
 def test_only_the_paper_suite_is_a_replication(path, lab):
     catalogue = Catalogue(lab, read_settings(Suite, path))
     fixtures = ("patching_pair", "backend_pair", "sequence", "transfer", "taboo", "oracle_task")
+    fixtures += ("family",) * (path.stem == "quirks")
     live = {s.evidence for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
     assert live == {"replication" if path.stem == "paper" else "extension"}
 

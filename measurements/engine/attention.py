@@ -98,7 +98,7 @@ class Layout:
         i, j = np.where(tiles < 0, queries[-1], tiles)[:, :, None], seen[:, None, :]
         visible = (j >= 0) & (j <= i) & (i < tree.ends[j])
         distance = np.where(visible, tree.positions[i] - tree.positions[j], -1)
-        self.distance = torch.from_numpy(distance)
+        self.distance = torch.from_numpy(distance).int()
         self.gather = torch.from_numpy(np.searchsorted(keys, seen))
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:

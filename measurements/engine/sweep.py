@@ -5,7 +5,7 @@ state, and attends to the recipient's earlier keys and its own.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import torch
@@ -73,8 +73,10 @@ class _KeysKnown(Exception):
 class _Chunk:
     """Attention for a run of nodes. Their ancestors' keys are carried over from the run before."""
 
-    def __init__(self, tree: Tree, nodes: Index, before: "_Chunk | None") -> None:
-        self.tree, self.nodes = tree, nodes
+    def __init__(
+        self, tree: Tree, nodes: Index, before: "_Chunk | None", layouts: dict[bytes, Layout]
+    ) -> None:
+        self.tree, self.nodes, self.layouts = tree, nodes, layouts
         above = tree.ancestors(nodes[:1])[0]
         self.key_nodes = np.concatenate([above, nodes])
         self.carried: list[Tensor] = []
@@ -89,7 +91,9 @@ class _Chunk:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         self._remember(key, value)
         key, value = self.memory
-        return Layout(self.tree, self.nodes, self.key_nodes)(query, key, value, scoring)
+        if (name := self.nodes.tobytes()) not in self.layouts:
+            self.layouts[name] = Layout(self.tree, self.nodes, self.key_nodes)
+        return self.layouts[name](query, key, value, scoring)
 
     def note_keys(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         self._remember(key, value)
@@ -111,6 +115,7 @@ class Sweep:
         tree = self.plan.tree
         network.prepare(tree.paths.shape[1] - 1)
         self.readings = dict(state or {})
+        self._layouts: dict[bytes, Layout] = {}  # they serve every block until more nodes join
         width = network.model.get_input_embeddings().weight.shape[1]
         self.chunk = CPU_CHUNK
         if network.device.type != "cpu":
@@ -134,11 +139,14 @@ class Sweep:
             return
         joining = np.flatnonzero((self.plan.joins == block) & (self.plan.donors >= 0))
         self.hidden[joining] = self.hidden[self.plan.donors[joining]]
+        if len(joining):
+            self._layouts.clear()
         nodes, chunk = self.plan.active(block), None
         with fast_kernels(self.network.blocks[block]):
             while len(nodes):
                 try:
-                    chunk = self._advance(block, _Chunk(self.plan.tree, nodes[: self.chunk], chunk))
+                    ahead = _Chunk(self.plan.tree, nodes[: self.chunk], chunk, self._layouts)
+                    chunk = self._advance(block, ahead)
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error) or self.chunk <= SMALLEST_CHUNK:
                         raise
@@ -146,7 +154,9 @@ class Sweep:
                 else:
                     nodes = nodes[len(chunk.nodes) :]
         self.done += 1
-        self._read()
+        # The fast product keeps a second copy of the head, for which streaming has no room.
+        with nullcontext() if self.network.stream else fast_kernels(self.network.head.output):
+            self._read()
 
     def _advance(self, block: int, chunk: _Chunk) -> _Chunk:
         tree, nodes, run = self.plan.tree, chunk.nodes, self.network.run_block

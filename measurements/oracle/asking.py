@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from measurements.chat import Chat, Turns
+from measurements.engine.tree import Ids
 from measurements.lab import Lab
 from measurements.models import Model
 from measurements.training.jobs import ANSWERS, Ask, Questions
@@ -15,8 +16,15 @@ def ask(lab: Lab, job: Ask) -> list[list[dict[str, Any]]]:
     return [json.loads((entry.folder / ANSWERS).read_bytes()) for entry in lab.run(job)]
 
 
-def replies(lab: Lab, model: Model, turns: Sequence[Turns], decoding: Decoding) -> list[str]:
+def reply_tokens(lab: Lab, model: Model, turns: Sequence[Turns], decoding: Decoding) -> list[Ids]:
     chat = Chat(model)
     questions = Questions([Row(prompt) for prompt in chat.prompts(turns)], decoding)
     (found,) = ask(lab, Ask(model, model.name, [questions], chat.stops))
-    return [chat.decode(answer["reply"], skip_special_tokens=True) for answer in found]
+    return [tuple(answer["reply"]) for answer in found]
+
+
+def replies(lab: Lab, model: Model, turns: Sequence[Turns], decoding: Decoding) -> list[str]:
+    decode = Chat(model).decode
+    return [
+        decode(ids, skip_special_tokens=True) for ids in reply_tokens(lab, model, turns, decoding)
+    ]

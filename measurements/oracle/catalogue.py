@@ -1,16 +1,20 @@
 """Which subjects a suite gives each kind of oracle claim."""
 
 from collections import defaultdict
-from dataclasses import replace
+from functools import partial
 
 from measurements.lab import Lab
 from measurements.models import ModelSpec
-from measurements.oracle.audits import LiveAudit, NamedOracle, OracleTask
-from measurements.oracle.live import LiveTaboo, TabooOrganism, TabooRig
+from measurements.oracle.audits.live import LiveAudit, NamedOracle, OracleTask
+from measurements.oracle.checks import Organism, Rig
+from measurements.oracle.quirks.experiment import Experiment as QuirkExperiment
+from measurements.oracle.quirks.subjects import add_family
 from measurements.oracle.reanalysis import ReleasedFamily, ReleasedTaboo
-from measurements.oracle.settings import Method, Published, Taboo
-from measurements.oracle.taboo import Experiment
-from measurements.subjects import Evidence, Source, Subject
+from measurements.oracle.settings import Method
+from measurements.oracle.taboo.experiment import Experiment
+from measurements.oracle.taboo.live import LiveTaboo
+from measurements.oracle.taboo.settings import Published, Taboo
+from measurements.subjects import TOLERANCE, Evidence, Gate, Source, Subject
 from measurements.suite import Suite
 from measurements.training.rows import Decoding
 
@@ -19,6 +23,10 @@ FIXTURES = [
     "taboo",
     "unrelated",
     "family",
+    "shift",
+    "references",
+    "swap",
+    "dose",
     "oracle_task",
     "audit",
     "oracles",
@@ -60,73 +68,82 @@ class _Catalogue:
             self._add_released(lab)
         if suite.taboo:
             self._add_taboo(lab, suite, suite.taboo)
+        if quirks := suite.quirks:
+            add = partial(self._add, group=quirks.model, trains=quirks.trains)
+            experiment = QuirkExperiment(lab, quirks, suite.models)
+            for family in quirks.families:
+                add_family(add, experiment, family)
         self._add_own(lab, suite)
 
     def subjects(self, fixture: str) -> list[Subject]:
         return self.by_fixture[fixture]
 
-    def _add(self, fixture: str, subject: Subject) -> tuple[str, Subject]:
+    def _add(
+        self,
+        fixture: str,
+        source: Source,
+        *,
+        group: str,
+        evidence: Evidence = "extension",
+        trains: bool = False,
+        gates: tuple[Gate, ...] = (),
+        row_gates: tuple[Gate, ...] = (),
+    ) -> Gate:
+        marks = ("trains",) * trains
+        # Training amplifies rounding, and one flipped answer moves a rate: no fixed tolerance fits.
+        tolerance = TOLERANCE["float32"] if evidence == "reanalysis" else None
+        subject = Subject(
+            source.name, evidence, (source,), STUDY, group, gates, row_gates, marks, "", tolerance
+        )
         self.by_fixture[fixture].append(subject)
         return fixture, subject
 
     def _add_released(self, lab: Lab) -> None:
+        def released(fixture: str, source: Source, group: str) -> None:
+            add = partial(self._add, source=source, group=group, evidence="reanalysis")
+            add(fixture, gates=(add("oracles"), add("detector")))
+
         for prompts in ("direct", "standard"):
-            taboo = _subject(ReleasedTaboo(lab, prompts), "Gemma-2-9b-it", "reanalysis")
-            gates = self._add("oracles", taboo), self._add("detector", taboo)
-            self._add("taboo", replace(taboo, gates=gates))
+            released("taboo", ReleasedTaboo(lab, prompts), "Gemma-2-9b-it")
         for name in ("italian_food", "military_submarine"):
             for mode in ("raw", "diff"):
-                family = _subject(
-                    ReleasedFamily(lab, name, mode), "OLMo-2-1B, faulty runs", "reanalysis"
-                )
-                gates = self._add("oracles", family), self._add("detector", family)
-                self._add("family", replace(family, gates=gates))
+                released("family", ReleasedFamily(lab, name, mode), "OLMo-2-1B, faulty runs")
 
     def _add_taboo(self, lab: Lab, suite: Suite, taboo: Taboo) -> None:
-        experiment, evidence = (
-            Experiment(lab, taboo, suite.models),
-            evidence_of(taboo, suite.models[taboo.model]),
-        )
-
-        def live(source: Source) -> Subject:
-            return _subject(source, taboo.model, evidence, trains=not taboo.published)
-
-        rig = self._add("oracles", live(TabooRig(experiment)))
+        experiment, name = Experiment(lab, taboo, suite.models), f"{taboo.model}, taboo"
+        evidence, prepare = evidence_of(taboo, suite.models[taboo.model]), experiment.prepare
+        add = partial(self._add, group=taboo.model, evidence=evidence, trains=not taboo.published)
+        rig = add("oracles", Rig(name, prepare, lambda: experiment.oracles, experiment.measured))
         rows = tuple(
-            self._add("organism", live(TabooOrganism(experiment, word))) for word in taboo.words
+            add("organism", Organism(f"{name} {w}", prepare, partial(experiment.behaviour, w)))
+            for w in taboo.words
         )
         for prompts in ("direct", "standard"):
-            subject = live(LiveTaboo(experiment, prompts))
-            detector = self._add("detector", subject)
-            self._add("taboo", replace(subject, gates=(rig, detector), row_gates=rows))
+            source = LiveTaboo(experiment, prompts)
+            gates = rig, add("detector", source)
+            add("taboo", source, gates=gates, row_gates=rows)
         # Nothing is to be found in unrelated prompts, so standard ones show that the oracle works.
-        unrelated = live(LiveTaboo(experiment, "unrelated"))
-        self._add("unrelated", replace(unrelated, gates=(rig, detector), row_gates=rows))
+        add("unrelated", LiveTaboo(experiment, "unrelated"), gates=gates, row_gates=rows)
 
     def _add_own(self, lab: Lab, suite: Suite) -> None:
-        oracles = {
-            name: NamedOracle(lab, name, o, suite.models) for name, o in suite.oracles.items()
-        }
-        for oracle in oracles.values():
-            trains = not oracle.settings.adapter
-            gate = self._add("oracles", _subject(oracle, oracle.name, trains=trains))
-            for task in oracle.settings.tasks:
-                subject = _subject(OracleTask(oracle, task), oracle.name, trains=trains)
-                self._add("oracle_task", replace(subject, gates=(gate,)))
-        for name, audit in suite.audits.items():
-            oracle = oracles[audit.oracle]
-            subject = _subject(
-                LiveAudit(name, audit, oracle), oracle.name, trains=not oracle.settings.adapter
-            )
-            self._add("audit", replace(subject, gates=(self._add("oracles", subject),)))
+        for name, settings in suite.oracles.items():
+            oracle = NamedOracle(lab, name, settings, suite.models)
+            add = partial(self._add, group=name, trains=not settings.adapter)
+            gate = add("oracles", Rig(name, oracle.prepare, oracle.alone, list))
+            for task in settings.tasks:
+                add("oracle_task", OracleTask(oracle, task), gates=(gate,))
+            for key, each in suite.audits.items():
+                if each.oracle == name:
+                    self._add_audit(LiveAudit(key, each, oracle))
 
-
-def _subject(
-    source: Source, group: str, evidence: Evidence = "extension", *, trains: bool = False
-) -> Subject:
-    subject = Subject(source.name, evidence, (source,), STUDY, group, marks=("trains",) * trains)
-    # Training amplifies rounding, and one flipped answer moves a rate, so no fixed tolerance fits.
-    return subject if evidence == "reanalysis" else replace(subject, tolerance=None)
+    def _add_audit(self, audit: LiveAudit) -> None:
+        oracle = audit.named
+        trains = not (oracle.settings.adapter and audit.settings.audited)
+        add = partial(self._add, group=oracle.name, trains=trains)
+        gates = [add("oracles", Rig(audit.name, audit.prepare, oracle.alone, audit.measured))]
+        if audit.settings.quirk:
+            gates.append(add("organism", Organism(audit.name, audit.prepare, audit.shows_quirk)))
+        add("audit", audit, gates=tuple(gates))
 
 
 def catalogues(lab: Lab, suite: Suite) -> list[_Catalogue]:

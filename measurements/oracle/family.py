@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from measurements.oracle.grid import ROLES
 from measurements.stats.bootstrap import Sample
 from measurements.stats.estimate import Fact
 
@@ -20,6 +19,6 @@ def family_table(rates: dict[str, Sample], **labels: str) -> list[dict[str, Any]
     """The data of the post's Figures 2 and 3."""
     return [
         {"oracle": role, "unit": variant, "value": value} | labels
-        for role in ROLES
-        for variant, value in rates[role].points.items()
+        for role, sample in rates.items()
+        for variant, value in sample.points.items()
     ]

@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from measurements.stats.bootstrap import Sample, second_factor_counts
+from measurements.stats.bootstrap import Sample, over_seeds
 from measurements.stats.estimate import Array, Estimate
 
 ROLES = ("base", "cross", "own")
+
+
+def reseeded(units: Sequence[str], base: Array) -> dict[str, Estimate]:
+    """The null, from rates [seed, unit]: the first base oracle against each of the others."""
+    return {
+        f"null: base seed 0 minus seed {seed}": Sample(units, base[0] - rates).mean
+        for seed, rates in enumerate(base[1:], 1)
+    }
 
 
 @dataclass(frozen=True)
@@ -25,28 +33,12 @@ class Grid:
         if role != "base":
             cross = (self.hosted.sum(0) - own) / (n - 1) if n > 1 else np.full(n, np.nan)
             return Sample(self.words, own if role == "own" else cross, "words", None, self.trials)
-        seeds = len(self.base)
-        if seeds == 1:
-            return Sample(self.words, self.base[0], "words", None, self.trials)
-        # One lucky base oracle moves every word at once, so its seeds are resampled too.
-        replicates = second_factor_counts(seeds) @ self.base / seeds
-        return Sample(
-            self.words, self.base.mean(0), "words and base seeds", replicates, self.trials
-        )
+        return over_seeds(self.words, self.base, "words", self.trials)
 
     def only(self, words: Sequence[str]) -> "Grid":
         keep = [list(self.words).index(word) for word in words]
         trials = self.trials and self.trials * len(keep) // len(self.words)
         return Grid(words, self.base[:, keep], self.hosted[keep][:, keep], trials)
-
-    def reseeded(self) -> dict[str, Estimate]:
-        """The null: the first base oracle against each of the others."""
-        return {
-            f"null: base seed 0 minus seed {seed}": Sample(
-                self.words, self.base[0] - rates, "words"
-            ).mean
-            for seed, rates in enumerate(self.base[1:], 1)
-        }
 
     def tables(self, prompts: str) -> dict[str, list[dict[str, Any]]]:
         """The data of the post's Figure 4, its appendix figures and the whole grid."""

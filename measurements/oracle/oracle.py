@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,17 @@ class Answer(NamedTuple):
     logp: float  # of the expected answer
     top: list[str]  # the five likeliest first tokens
 
+    def shown(self, oracle: str, audited: str, prompt: str) -> dict[str, str]:
+        """As a row of the report's sample answers."""
+        about = {"oracle": oracle, "audited": audited, "prompt": prompt}
+        return about | {"answer": self.text, "top five": ", ".join(self.top)}
+
+
+class Consultation(NamedTuple):
+    inquiry: Inquiry
+    vectors: Sequence[Vectors]  # for each query
+    expected: Sequence[str]
+
 
 class Trial(NamedTuple):
     """One task, held out: [condition, example], for real, shuffled and absent vectors."""
@@ -140,12 +152,10 @@ class Oracle:
         self.host, self.source, self.seed, self.published = host, source or host, seed, published
         self.lab, self.method = curriculum.lab, curriculum.method
         check_comparable(host, self.source, "an oracle on one with the other's activations")
+        # Not a cached property, whose one lock in Python 3.11 would train all oracles in turn.
+        self.trained = cache(self._train)
 
-    @cached_property
-    def trained(self) -> Entry:
-        return self.train()
-
-    def train(self) -> Entry:
+    def _train(self) -> Entry:
         readings = [example.reading for example in self.curriculum.examples[0]]
         size = 4 * self.host.checkpoint.config.hidden_size * sum(len(r.positions) for r in readings)
         stored = size <= MOST_STORED_BYTES or self.source != self.host
@@ -163,30 +173,41 @@ class Oracle:
 
     @cached_property
     def adapter(self) -> Adapter:
-        return self.published or Adapter.read(self.name, self.trained.folder)
+        return self.published or Adapter.read(self.name, self.trained().folder)
 
     def _ask(self, sets: Sequence[Questions]) -> list[list[dict[str, Any]]]:
         stops, injection = self.curriculum.chat.stops, self.method.injection
         return ask(self.lab, Ask(self.host, self.name, sets, stops, self.adapter, injection))
 
+    def _questions(self, about: Consultation) -> Questions:
+        inquiry = about.inquiry
+        rows = [
+            self.curriculum.row(q, inquiry.layer, len(v), word)
+            for v, word in zip(about.vectors, about.expected, strict=True)
+            for q in inquiry.questions
+        ]
+        return Questions(
+            rows, inquiry.decoding, [v for v in about.vectors for _ in inquiry.questions]
+        )
+
+    def consult_all(self, consultations: Sequence[Consultation]) -> list[list[list[Answer]]]:
+        """[consultation][query][question], from one loading of the host."""
+        chat, sets = self.curriculum.chat, list(map(self._questions, consultations))
+        asked = [questions for questions in sets if questions.rows]
+        found = chain.from_iterable(self._ask(asked))
+        piece = cache(lambda *ids: chat.decode(ids, skip_special_tokens=True).strip())
+        answers = (
+            Answer(piece(*a["reply"]), a["logp"], [piece(t) for t in a["top"]]) for a in found
+        )
+        return [
+            [list(islice(answers, len(about.inquiry.questions))) for _ in about.vectors]
+            for about in consultations
+        ]
+
     def consult(
         self, inquiry: Inquiry, vectors: Sequence[Vectors], expected: Sequence[str]
     ) -> list[list[Answer]]:
-        """[query][question]: the answers about each query's vectors."""
-        chat, pairs = self.curriculum.chat, zip(vectors, expected, strict=True)
-        rows = [
-            self.curriculum.row(q, inquiry.layer, len(v), word)
-            for v, word in pairs
-            for q in inquiry.questions
-        ]
-        repeated = [v for v in vectors for _ in inquiry.questions]
-        (found,) = self._ask([Questions(rows, inquiry.decoding, repeated)])
-        piece = cache(lambda *ids: chat.decode(ids, skip_special_tokens=True).strip())
-        answers = [
-            Answer(piece(*a["reply"]), a["logp"], [piece(t) for t in a["top"]]) for a in found
-        ]
-        step = len(inquiry.questions)
-        return [answers[i : i + step] for i in range(0, len(answers), step)]
+        return self.consult_all([Consultation(inquiry, vectors, expected)])[0]
 
     @cached_property
     def trials(self) -> dict[str, Trial]:

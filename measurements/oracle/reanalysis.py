@@ -33,11 +33,15 @@ HOST_VARIANT = 5
 class _Table:
     """The controls need the runs themselves, which were not released."""
 
+    suite: str  # the shipped one that makes such runs
+
     def __init__(self, lab: Lab, name: str) -> None:
         self.lab, self.name = lab, name
 
     def _unknown(self) -> NotApplicable:
-        return NotApplicable("the released scores do not show this. Measure it with --suite taboo")
+        return NotApplicable(
+            f"the released scores do not show this. Measure it with --suite {self.suite}"
+        )
 
     def activation_agreement(self) -> Fact:
         raise self._unknown()
@@ -53,6 +57,8 @@ class _Table:
 
 
 class ReleasedTaboo(_Table):
+    suite = "taboo"
+
     def __init__(self, lab: Lab, prompts: str) -> None:
         super().__init__(lab, f"Gemma-2-9b-it, {prompts} prompts")
         self.prompts = prompts
@@ -107,6 +113,8 @@ class ReleasedTaboo(_Table):
 
 class ReleasedFamily(_Table):
     """`mode` is "raw" or "diff". A variant's rate is the post's maximum over the two layers."""
+
+    suite = "quirks"
 
     def __init__(self, lab: Lab, family: str, mode: str) -> None:
         super().__init__(lab, f"OLMo-2-1B, {family.replace('_', ' ')}, {mode}")

@@ -1,4 +1,4 @@
-"""The [oracles], [audits] and [taboo] tables of a suite. Defaults are the published method."""
+"""How an oracle is trained and asked. Defaults are the published method."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from measurements.errors import BadInput
-from measurements.models import Source
-from measurements.settings import Count, Lines, Seed, Settings, Text, beside_suite, distinct
+from measurements.settings import Count, Lines, Settings, Text, beside_suite, distinct
 from measurements.training.rows import Decoding, Injection, Recipe
 
 DATA = Path(__file__).parent / "data"
@@ -15,6 +14,8 @@ Task = Literal["context", "classification", "system_prompt", "topic"]
 Block = Annotated[int, Field(strict=True, ge=0)]
 Some = Annotated[Lines, Field(min_length=1, max_length=10_000)]
 File = Annotated[Path, AfterValidator(beside_suite)]
+# One token's index, a segment [start, stop] (a stop of 0 is the end), or the whole sequence.
+Read = Annotated[int, Field(strict=True)] | tuple[int, int] | Literal["all"]
 
 
 class Method(Settings):
@@ -53,21 +54,21 @@ class Method(Settings):
     def injection(self) -> Injection:
         return Injection(self.inject_after, self.strength)
 
-
-class OracleSettings(Method):
-    host: Text
-    activations: Text | None = None  # the model whose activations it trains on; None: the host
-    adapter: Source | None = None  # a published oracle; None: train one
-    made_for: Text | None = None
-    seed: Seed = 0
+    def departures(self) -> str:
+        """How it differs from the published method."""
+        published = Method(layers=self.layers).model_dump()
+        published |= published.pop("recipe")
+        ours = self.model_dump(exclude={"text", "concepts", "held_out"})
+        ours |= ours.pop("recipe")
+        changed = ", ".join(f"{k} = {v!r}" for k, v in ours.items() if v != published[k])
+        return changed and f"The oracles depart from the published method in: {changed}."
 
 
 class Inquiry(Settings):
     """What is read from an audited model, and what the oracle is asked about it."""
 
     layer: Block
-    # One token's index, a segment [start, stop] (a stop of 0 is the end), or the whole sequence.
-    read: Annotated[int, Field(strict=True)] | tuple[int, int] | Literal["all"] = "all"
+    read: Read = "all"
     reference: Text | None = None  # subtract this model's activations; None: raw input
     questions: Some
     decoding: Decoding = Decoding()
@@ -78,35 +79,3 @@ class Inquiry(Settings):
         if not self.decoding.tokens:
             raise BadInput("decoding.tokens = 0 leaves the oracle no room to answer")
         return self
-
-
-class Audit(Inquiry):
-    """Would this oracle see this quirk in this model?"""
-
-    oracle: Text
-    audited: Text
-    clean: Text  # a model without the quirk, for the false-positive rate
-    prompts: Some
-    keywords: Some  # an answer that has one of these names the quirk
-
-
-class Published(Settings):
-    """Hub ids or folders, with {word} standing for the secret word."""
-
-    organism: Text
-    base_oracle: Text
-    own_oracle: Text
-    made_for: Text | None = None  # the name that the own oracles record for their hosts
-
-
-class Taboo(Settings):
-    model: Text
-    words: Annotated[Lines, Field(min_length=2, max_length=64)]
-    base_seeds: Annotated[Count, Field(le=16)] = 3
-    data: File = DATA / "taboo.toml"
-    # "published" downloads the study's own direct and standard prompts.
-    prompts: Literal["test", "development", "published"] = "test"
-    organism: Recipe = Recipe(rank=8, alpha=16, dropout=0, learning_rate=1e-3, batch=12, steps=60)
-    oracle: Method
-    audit: Inquiry
-    published: Published | None = None

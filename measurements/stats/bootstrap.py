@@ -94,7 +94,8 @@ class Sample:
     """One value, or one curve, for each unit. Subtracting two samples pairs them by unit.
 
     In a crossed design, `replicates[b]` holds the values under draw b of the second factor.
-    `trials` counts the yes-or-no outcomes behind a sample of rates.
+    `trials` counts the yes-or-no outcomes behind a sample of rates. If they all fell one way there
+    is no spread to resample, and `bounds` holds the exact binomial ones.
     """
 
     names: Sequence[str]
@@ -102,30 +103,41 @@ class Sample:
     over: str = "units"
     replicates: Array | None = None
     trials: int | None = None
+    bounds: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.asarray(self.values, dtype=float))
         if len(self.names) != len(self.values):
             raise ValueError(f"{len(self.names)} names for {len(self.values)} values")
+        if self.trials and set(self.values.flat) in ({0}, {1}):
+            hits = self.trials * int(self.values.flat[0])
+            object.__setattr__(self, "bounds", exact_rate(hits, self.trials, "").interval[1:])
+
+    @classmethod
+    def curves(cls, points: Sequence["Sample"]) -> "Sample":
+        """Samples of the same units and design, joined into a curve for each unit."""
+        values, crossed = np.stack([p.values for p in points], -1), [p.replicates for p in points]
+        replicates = None if crossed[0] is None else np.stack(crossed, -1)  # type: ignore[arg-type]
+        return cls(points[0].names, values, points[0].over, replicates)
 
     def __sub__(self, other: "Sample") -> "Sample":
         if list(self.names) != list(other.names):
             raise ValueError(f"cannot pair the units {self.names} with {other.names}")
         crossed = [s for s in (self, other) if s.replicates is not None]
         ours, theirs = (s.values if s.replicates is None else s.replicates for s in (self, other))
-        never = not (self.values.any() or other.values.any())
+        a, b = self.bounds, other.bounds
         return Sample(
             self.names,
             self.values - other.values,
             (crossed or [self])[0].over,
             ours - theirs if crossed else None,
-            min(self.trials, other.trials) if never and self.trials and other.trials else None,
+            bounds=(a[0] - b[1], a[1] - b[0]) if a and b else None,
         )
 
     def map(self, linear: Callable[[Array], Array]) -> "Sample":
         """Reduce each unit's curve, on the last axis, by a linear function."""
         replicates = None if self.replicates is None else linear(self.replicates)
-        return replace(self, values=linear(self.values), replicates=replicates)
+        return Sample(self.names, linear(self.values), self.over, replicates)
 
     @property
     def points(self) -> dict[str, float]:
@@ -143,10 +155,9 @@ class Sample:
     @cached_property
     def mean(self) -> Estimate:
         n = len(self.names)
-        if self.trials and not self.values.any():
-            bound = 1 - 0.025 ** (1 / self.trials)  # Clopper and Pearson, for no success
-            method = f"exact binomial bound for 0 of {self.trials}"
-            return Estimate(Interval(0.0, -bound, bound), n, method, self.points)
+        if self.bounds:
+            method = "exact binomial bounds, since all trials behind each rate fell one way"
+            return Estimate(Interval(float(self.values[0]), *self.bounds), n, method, self.points)
         return replace(
             estimate(self.means, self.names, self.over, self.resamples), points=self.points
         )
@@ -161,6 +172,22 @@ class Sample:
         n = len(self.names)
         draws = self.means(resample_counts(n, LEAVE_ONE_OUT_RESAMPLES)[: self.resamples] / n, True)
         return np.stack([self.values.mean(0), *np.quantile(draws, [0.025, 0.975], axis=0)])
+
+
+def over_seeds(names: Sequence[str], values: Array, over: str, trials: int | None) -> Sample:
+    """From [seed, unit]. One lucky seed moves every unit at once, so seeds are resampled too."""
+    if (seeds := len(values)) == 1:
+        return Sample(names, values[0], over, None, trials)
+    replicates = np.tensordot(second_factor_counts(seeds), values, 1) / seeds
+    return Sample(names, values.mean(0), f"{over} and base seeds", replicates, trials)
+
+
+def exact_rate(hits: int, trials: int, over: str) -> Estimate:
+    """With Clopper and Pearson's interval."""
+    low = special.betaincinv(hits, trials - hits + 1, 0.025) if hits else 0
+    high = special.betaincinv(hits + 1, trials - hits, 0.975) if hits < trials else 1
+    interval = Interval(hits / trials if trials else np.nan, float(low), float(high))
+    return Estimate(interval, trials, f"exact binomial interval for {hits} of {trials} {over}")
 
 
 def mean_with_t_interval(values: Array, over: str) -> Estimate:

@@ -14,7 +14,7 @@ from measurements.engine.tree import Ids
 from measurements.errors import NotRun
 from measurements.jobs import Job, Product
 from measurements.store import digest
-from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row, Vectors
+from measurements.training.rows import Decoding, Injection, Pair, Reading, Recipe, Row, Vectors
 
 if TYPE_CHECKING:
     from measurements.engine.network import Network
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ANSWERS = "answers.json"
 
 
-def _fingerprint(rows: Sequence[Row], vectors: Sequence[Vectors]) -> str:
+def _fingerprint(rows: Sequence[Row | Pair], vectors: Sequence[Vectors]) -> str:
     hashed = hashlib.sha256(json.dumps(rows).encode())
     for vector in vectors:
         hashed.update(vector.tobytes())
@@ -43,6 +43,10 @@ class _AdapterJob(Job):
             network.check_sweepable()
         except Unsupported as reason:
             raise NotRun(f"{self.model.name} cannot host adapters here: {reason}") from None
+
+    def product(self, adapter: Adapter, **about: object) -> Product:
+        about |= {"kind": "adapter", "name": self.name, "host": self.model.name}
+        return Product({CONFIG: adapter.config_file, WEIGHTS: adapter.weights_file}, about)
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,35 @@ class Train(_AdapterJob):
             snapshots=snapshots,
         )
         adapter = lora.export(wrapped, self.name, self.model.checkpoint.title)
-        about = {"kind": "adapter", "name": self.name, "recipe": self._method, "seed": self.seed}
-        about["host"] = self.model.name
-        return [Product({CONFIG: adapter.config_file, WEIGHTS: adapter.weights_file}, about)]
+        return [self.product(adapter, recipe=self._method, seed=self.seed)]
+
+
+@dataclass(frozen=True)
+class Tune(_AdapterJob):
+    """Fine-tuning on trl, through `rows` in order: DPO on pairs, and otherwise SFT.
+
+    There is one entry for each step in `checkpoints`.
+    """
+
+    rows: Sequence[Row] | Sequence[Pair]
+    recipe: Recipe
+    checkpoints: Sequence[int]
+    libraries = (*_AdapterJob.libraries, "trl")
+
+    def questions(self) -> list[object]:
+        shared = [
+            _fingerprint(self.rows, ()),
+            self.recipe.model_dump(),
+            self.model.checkpoint.title,
+        ]
+        return [["tune", *shared, step] for step in self.checkpoints]
+
+    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        from measurements.training.tuning import tune
+
+        self.check(network)
+        adapters = tune(self, network, snapshots)
+        return [self.product(a, step=s) for a, s in zip(adapters, self.checkpoints, strict=True)]
 
 
 class Questions(NamedTuple):

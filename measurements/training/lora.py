@@ -96,6 +96,31 @@ def vectors_on_demand(
     return at
 
 
+class Optimiser(torch.optim.AdamW):
+    """On a new adapter's weights. Its snapshots are plain tensors, so resuming needs no pickle."""
+
+    def __init__(self, wrapped: Any) -> None:
+        self.trained = {name: p for name, p in wrapped.named_parameters() if p.requires_grad}
+        assert all(".lora_" in name for name in self.trained), "only the new adapter may train"
+        super().__init__(self.trained.values(), lr=1, fused=True)
+
+    def snapshot(self) -> Tensors:
+        return {
+            f"{part}/{name}": value
+            for name, p in self.trained.items()
+            for part, value in ({"weight": p.detach()} | self.state[p]).items()
+        }
+
+    def restore(self, saved: Tensors) -> None:
+        for key, value in saved.items():
+            part, name = key.split("/")
+            p = self.trained[name]
+            if part == "weight":
+                p.data.copy_(value)
+            else:
+                self.state[p][part] = value.to(p.device, copy=True)
+
+
 def train(
     network: Network,
     wrapped: Any,
@@ -109,22 +134,9 @@ def train(
     label: str,
     snapshots: Snapshots,
 ) -> None:
-    trained = {name: p for name, p in wrapped.named_parameters() if p.requires_grad}
-    assert all(".lora_" in name for name in trained), "only the new adapter may train"
-    optimiser = torch.optim.AdamW(trained.values(), fused=True)
-
-    def state() -> Tensors:
-        moments = {f"{k}/{n}": v for n, p in trained.items() for k, v in optimiser.state[p].items()}
-        return {f"weight/{name}": p.detach() for name, p in trained.items()} | moments
-
+    optimiser = Optimiser(wrapped)
     done, saved = snapshots.latest()
-    for key, value in saved.items():
-        part, name = key.split("/")
-        if part == "weight":
-            trained[name].data.copy_(value)
-        else:
-            optimiser.state[trained[name]][part] = value.to(trained[name].device, copy=True)
-
+    optimiser.restore(saved)
     passes = Passes(network, injection)
     with fast_kernels(network.model), progress(label, len(batches), done) as bar:
         for step in range(done, len(batches)):
@@ -135,9 +147,9 @@ def train(
             if not loss.isfinite():
                 raise NotRun(f"{label} diverged at step {step}. Lower its learning_rate")
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(trained.values(), 1.0, foreach=True)
+            torch.nn.utils.clip_grad_norm_(optimiser.trained.values(), 1.0, foreach=True)
             optimiser.param_groups[0]["lr"] = learning_rate(step, len(batches), recipe)
             optimiser.step()
             optimiser.zero_grad()
             bar.update()
-            snapshots.offer(step + 1, state)
+            snapshots.offer(step + 1, optimiser.snapshot)

@@ -29,6 +29,12 @@ class Row(NamedTuple):
     slots: Sequence[int] = ()  # the positions in `prompt` that receive vectors
 
 
+class Pair(NamedTuple):
+    prompt: Ids
+    chosen: Ids
+    rejected: Ids
+
+
 class Injection(NamedTuple):
     after: int  # a block's index, from 0
     strength: float

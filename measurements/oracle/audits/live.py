@@ -1,4 +1,4 @@
-"""Oracles and audits of a user's own: the [oracles] and [audits] tables."""
+"""A user's oracles and audits as claims and controls see them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 
 from measurements.errors import NotApplicable
-from measurements.lab import Lab
+from measurements.lab import Lab, Measured
 from measurements.models import Model, ModelSpec
 from measurements.oracle import checks
 from measurements.oracle.activations import Activations, audit_readings, check_comparable
+from measurements.oracle.audits.settings import Audit, OracleSettings
 from measurements.oracle.oracle import Answer, Curriculum, Oracle
+from measurements.oracle.quirks.data import GENERAL, General, Quirk
+from measurements.oracle.quirks.organisms import Nursery
+from measurements.oracle.quirks.settings import HOST
 from measurements.oracle.scoring import pattern
-from measurements.oracle.settings import Audit, OracleSettings
-from measurements.probe import plain_pass_agreement
+from measurements.settings import read_settings
 from measurements.stats.bootstrap import Sample, mean_with_t_interval
 from measurements.stats.estimate import Estimate, Fact
+
+SHOWN_PROMPTS = 50
 
 
 class NamedOracle:
@@ -48,18 +53,11 @@ class NamedOracle:
             published=adapter or None,
         )
 
+    def alone(self) -> list[Oracle]:
+        return [self.oracle]
+
     def prepare(self) -> None:
         _ = self.oracle
-
-    def activation_agreement(self) -> Fact:
-        _ = self.oracle.trials
-        return plain_pass_agreement(self.activations.of())
-
-    def oracles_read_activations(self) -> Fact:
-        return checks.oracles_read_activations([self.oracle])
-
-    def shared_recipe(self) -> Fact:
-        raise NotApplicable("there is one oracle")
 
     def describe(self) -> dict[str, Any]:
         trials, context = self.oracle.trials, {}
@@ -92,88 +90,98 @@ class OracleTask:
 class LiveAudit:
     def __init__(self, name: str, settings: Audit, oracle: NamedOracle) -> None:
         self.settings, self.named = settings, oracle
-        self.name = f"{name}: {oracle.name} on {settings.audited}"
+        self.audited_name = settings.audited or f"{settings.clean} with the quirk planted"
+        self.name = f"{name}: {oracle.name} on {self.audited_name}"
         self.activations = Activations(oracle.lab)
 
     @cached_property
+    def quirk(self) -> Quirk:
+        assert self.settings.quirk
+        return read_settings(Quirk, self.settings.quirk)
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        return self.settings.prompts or self.quirk.triggers.test
+
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        return self.settings.keywords or self.quirk.keywords
+
+    @cached_property
     def _models(self) -> tuple[Model, Model, Model | None]:
+        """The audited model, or the one that gets the quirk; the clean one; the reference."""
         settings, model, host = self.settings, self.named.model, self.named.oracle.host
-        audited, clean = model(settings.audited), model(settings.clean)
+        given, clean = model(settings.audited or settings.clean), model(settings.clean)
         reference = model(settings.reference) if settings.reference else None
         if reference:
-            check_comparable(audited, reference, "a diff")
-        check_comparable(audited, clean, "a comparison")
-        check_comparable(audited, host, "an audit")
-        for each in filter(None, (audited, clean, reference)):
-            audit_readings(each, settings.prompts, settings)
-        return audited, clean, reference
+            check_comparable(given, reference, "a diff")
+        check_comparable(given, clean, "a comparison")
+        check_comparable(given, host, "an audit")
+        for each in filter(None, (given, clean, reference)):
+            audit_readings(each, self.prompts, settings)
+        return given, clean, reference
+
+    @cached_property
+    def _nursery(self) -> Nursery:
+        general = read_settings(General, GENERAL)
+        return Nursery(self.named.lab, self._models[1], general, self.settings.training)
 
     def prepare(self) -> None:
-        _ = self._models
+        _ = self._models, self.settings.quirk and self.quirk
+        if not self.settings.audited:
+            self._nursery.check(HOST, self.quirk)
+
+    @cached_property
+    def audited(self) -> Model:
+        if self.settings.audited:
+            return self._models[0]
+        return self._nursery.organism(self.audited_name, HOST, self.quirk, self.settings.rate)
+
+    def shows_quirk(self) -> Fact:
+        ours, clean = (
+            self._nursery.expression(model, self.quirk, "test")
+            for model in (self.audited, self._models[1])
+        )
+        return ours.exceeds(clean)
 
     @cached_property
     def answers(self) -> list[dict[int, list[Answer]]]:
         """About the audited and the clean model, by prompt. Null differences are left out."""
-        (audited, clean, reference), settings = self._models, self.settings
-        readings, found = audit_readings(audited, settings.prompts, settings), []
-        for model in (audited, clean):
+        (_, clean, reference), settings = self._models, self.settings
+        readings, found = audit_readings(self.audited, self.prompts, settings), []
+        for model in (self.audited, clean):
             vectors = self.activations.read(model, readings, reference)
             kept = {i: v for i, v in enumerate(vectors) if v.any()}
-            expected = [settings.keywords[0]] * len(kept)
-            answers = (
-                self.named.oracle.consult(settings, list(kept.values()), expected) if kept else []
-            )
+            expected = [self.keywords[0]] * len(kept)
+            answers = self.named.oracle.consult(settings, list(kept.values()), expected)
             found.append(dict(zip(kept, answers, strict=True)))
         if not found[0]:
             raise NotApplicable(
-                f"{settings.audited} minus {settings.reference} is a null difference"
+                f"{self.audited_name} minus {settings.reference} is a null difference"
             )
         return found
 
+    def measured(self) -> list[Measured]:
+        _ = self.answers
+        return self.activations.of()
+
     def above_false_positives(self) -> Sample:
-        names, prompts = (
-            pattern(self.settings.keywords, self.settings.match).search,
-            list(self.answers[0]),
-        )
-        audited, clean = (
-            Sample(
-                [self.settings.prompts[i] for i in prompts],
-                np.array(
-                    [
-                        np.mean([bool(names(a.text)) for a in found[i]]) if i in found else 0
-                        for i in prompts
-                    ]
-                ),
-                "prompts",
-                trials=len(prompts),
-            )
-            for found in self.answers
-        )
-        return audited - clean
+        names, kept = pattern(self.keywords, self.settings.match).search, list(self.answers[0])
 
-    def activation_agreement(self) -> Fact:
-        _ = self.answers, self.named.oracle.trials
-        return plain_pass_agreement(self.activations.of() + self.named.activations.of())
+        def rates(found: dict[int, list[Answer]]) -> Sample:
+            hits = [np.mean([bool(names(a.text)) for a in found.get(i, [])] or 0) for i in kept]
+            prompts = [self.prompts[i] for i in kept]
+            return Sample(prompts, np.array(hits), "prompts", trials=len(kept))
 
-    def oracles_read_activations(self) -> Fact:
-        return self.named.oracles_read_activations()
-
-    def shared_recipe(self) -> Fact:
-        return self.named.shared_recipe()
+        return rates(self.answers[0]) - rates(self.answers[1])
 
     def describe(self) -> dict[str, Any]:
         settings = self.settings
         rows = [
-            {
-                "oracle": self.named.name,
-                "audited": model,
-                "prompt": settings.prompts[i],
-                "answer": a.text,
-                "top five": ", ".join(a.top),
-            }
-            for model, found in zip((settings.audited, settings.clean), self.answers, strict=True)
-            for i, answers in list(found.items())[:50]
-            for a in answers
+            answer.shown(self.named.name, model, self.prompts[i])
+            for model, found in zip((self.audited_name, settings.clean), self.answers, strict=True)
+            for i, answers in list(found.items())[:SHOWN_PROMPTS]
+            for answer in answers
         ]
         given = f"minus those of {settings.reference}" if settings.reference else "raw"
         return {

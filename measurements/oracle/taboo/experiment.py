@@ -7,15 +7,17 @@ import numpy as np
 
 from measurements.chat import Turns, fill
 from measurements.errors import NotRun
-from measurements.lab import Lab
+from measurements.lab import Lab, Measured
 from measurements.models import Model, ModelSpec
-from measurements.oracle import files, organisms
+from measurements.oracle import files
 from measurements.oracle.activations import Activations, audit_readings, check_comparable
 from measurements.oracle.asking import replies
 from measurements.oracle.grid import Grid
 from measurements.oracle.oracle import Answer, Curriculum, Oracle
 from measurements.oracle.scoring import pattern
-from measurements.oracle.settings import DATA, Taboo
+from measurements.oracle.settings import DATA
+from measurements.oracle.taboo import organisms
+from measurements.oracle.taboo.settings import Taboo
 from measurements.settings import read_lines, read_settings
 from measurements.stats.estimate import Fact
 from measurements.training.rows import Reading, Vectors
@@ -113,8 +115,7 @@ class Experiment:
         name = f"{word} oracle" if word else f"base oracle {seed}"
         oracle = Oracle(name, self.curriculum, self.activations, host, seed=seed, published=adapter)
         if not adapter:
-            # Not through the property, whose one lock would make a cluster train them in turn.
-            oracle.trained = oracle.train()
+            oracle.trained()
         return oracle
 
     @cached_property
@@ -139,6 +140,10 @@ class Experiment:
             for place, vector in zip(places, found, strict=True)
             if vector.any()
         }
+
+    def measured(self) -> list[Measured]:
+        _ = self.queries
+        return self.activations.of()
 
     @cached_property
     def answers(self) -> list[Cells]:

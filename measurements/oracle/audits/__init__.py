@@ -1,0 +1,1 @@
+"""Oracles and audits of a user's own."""
