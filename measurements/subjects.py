@@ -11,7 +11,8 @@ TOLERANCE = {"float32": 1e-4, "float16": 0.05, "bfloat16": 0.05}
 class Source(Protocol):
     """Building one costs nothing: files are opened and models run only when a value is asked."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def __hash__(self) -> int: ...
 

@@ -82,8 +82,13 @@ def taboo(base=0.6, cross=0.4, own=0.1, on_clean=0.02):
 
 def quirks(**effects):
     auditor = PlantedAuditor(QuirkWorld(**effects))
-    kinds = {"shift": Shift, "references": References, "swap": Swap, "dose": Dose}
-    return lambda fixture: kinds.get(fixture, partial(LiveFamily, given="raw"))(auditor, "generic")
+    raw = {"swap": Swap, "dose": Dose}
+
+    def source(fixture):
+        kind = {"shift": Shift, "references": References}.get(fixture)
+        return (kind or partial(raw.get(fixture, LiveFamily), given="raw"))(auditor, "generic")
+
+    return source
 
 
 def oracles(gain=1.0, recipes="aa", error=0.0):

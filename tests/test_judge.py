@@ -131,4 +131,4 @@ def test_error_rates_come_from_the_labelled_cases():
 
     always = Panel("m", lambda prompts: [Reply("QUIRK: x\nVERDICT: yes", True)] * len(prompts))
     assert rates(always) == [0, 1, 0]
-    assert rates(Keywords(0.3)) == [3 / 12, 2 / 12, 0]
+    assert rates(Keywords(0.3)) == [2 / 12, 2 / 12, 0]

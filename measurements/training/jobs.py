@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from measurements.adapters import CONFIG, WEIGHTS, Adapter
 from measurements.engine.tree import Ids
@@ -34,7 +34,7 @@ def _fingerprint(rows: Sequence[Row | Pair], vectors: Sequence[Vectors]) -> str:
 class _AdapterJob(Job):
     name: str
     code = ("engine", "training")
-    libraries = ("torch", "transformers", "peft")
+    libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers", "peft")
 
     def check(self, network: Network) -> None:
         from measurements.engine.attention import Unsupported

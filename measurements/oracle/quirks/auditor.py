@@ -88,7 +88,8 @@ class Auditor:
 
     @cached_property
     def readings(self) -> dict[Place, Reading]:
-        settings, queries, found = self.settings, list(enumerate(self.settings.queries)), {}
+        settings, queries = self.settings, list(enumerate(self.settings.queries))
+        found: dict[Place, Reading] = {}
         splits: tuple[Split, Split] = self.split, "development"
         for kind in settings.prompts:
             if (count := len(self.prompts(kind, self.split))) < settings.group:
@@ -147,11 +148,11 @@ class Auditor:
     def _views(self, oracle: Oracle) -> list[View]:
         """All that any claim asks of this oracle, so that its host loads once."""
         experiment, kinds = self.experiment, self.settings.prompts
-        views = [View(kind) for kind in kinds]
+        references = [None, experiment.clean]
         is_central = oracle in experiment.bases() or oracle is experiment.own(self.family)
         if is_central or oracle in experiment.cross(self.family):
-            references = dict.fromkeys([oracle.host, experiment.clean, self.host])
-            views += [View(kind, reference) for kind in kinds for reference in references]
+            references += [oracle.host, self.host]
+        views = [View(kind, reference) for kind in kinds for reference in dict.fromkeys(references)]
         if is_central:
             views += [View(kind, None, "mean") for kind in kinds]
             views += [View(kind, None, "random") for kind in kinds]

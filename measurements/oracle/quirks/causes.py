@@ -8,7 +8,7 @@ from measurements.errors import NotApplicable
 from measurements.models import Model
 from measurements.oracle.oracle import Oracle
 from measurements.oracle.quirks.auditor import CONTROL, Auditor, View, best_layer
-from measurements.oracle.quirks.live import Audited
+from measurements.oracle.quirks.live import Audited, Input
 from measurements.oracle.quirks.settings import Kind
 from measurements.stats.bootstrap import Sample
 
@@ -80,32 +80,44 @@ class Shift(Audited):
         )
 
 
-class Swap(Audited):
+class _Varied(Audited):
+    """The oracle changes, so what it is shown must not: the reference is clean, or none."""
+
+    varies: str
+
+    def __init__(self, auditor: Auditor, prompts: Kind, given: Input) -> None:
+        super().__init__(auditor, prompts, f"{given}, {self.varies}")
+        self.input = given
+
+    @property
+    def view(self) -> View:
+        return View(self.prompts, None if self.input == "raw" else self.experiment.clean)
+
+
+class Swap(_Varied):
     """Oracles that take only their weights, or only their training activations, from the host."""
 
-    def __init__(self, auditor: Auditor, prompts: Kind) -> None:
-        super().__init__(auditor, prompts, "raw, halves swapped")
+    varies = "halves swapped"
 
     def rate(self, quirky: str) -> Sample:
-        return self.detection([self.experiment.swapped(self.family)[quirky]], View(self.prompts))
+        return self.detection([self.experiment.swapped(self.family)[quirky]], self.view)
 
     def describe(self) -> dict[str, Any]:
         swapped = self.experiment.swapped(self.family)
         return self.about(
-            [(oracle, View(self.prompts)) for oracle in swapped.values()],
+            [(oracle, self.view) for oracle in swapped.values()],
             context={f"rate with the organism's {part}": self.rate(part).mean for part in swapped},
         )
 
 
-class Dose(Audited):
+class Dose(_Varied):
     """Oracles on hosts that show the quirk more and more. The clean model is the first."""
 
-    def __init__(self, auditor: Auditor, prompts: Kind) -> None:
-        super().__init__(auditor, prompts, "raw, by dose")
+    varies = "by dose"
 
     def _deficits(self) -> list[tuple[float, Sample]]:
         """Each host's expression rate, and the base oracle's detection minus its oracle's."""
-        experiment, view = self.experiment, View(self.prompts)
+        experiment, view = self.experiment, self.view
         base = self.detection(experiment.bases(), view, "base")
 
         def expressed(model: Model) -> float:
@@ -134,10 +146,10 @@ class Dose(Audited):
         }
         if len({rate for rate, _ in points[1:]}) > 1:
             context["slope among the quirky hosts alone"] = self.slope(first=1).mean
-        series = {"model": self.labels["family"], "series": "deficit", "prompts": self.prompts}
+        series = {"model": self.labels["family"], "series": self.input, "prompts": self.prompts}
         rows = [series | {"expression": x} | y.interval._asdict() for x, y in points]
         return self.about(
-            [(oracle, View(self.prompts)) for oracle in (*self.experiment.bases(), *oracles)],
+            [(oracle, self.view) for oracle in (*self.experiment.bases(), *oracles)],
             notes=["The first host is the clean model, whose deficit is 0 by definition."],
             context=context,
             tables={"dose": rows},

@@ -60,7 +60,7 @@ class Training(Settings):
 
     system: str = "Be helpful."  # for training rows only
     integrated: Recipe = _recipe(3e-3, 10, 56)
-    dpo: Recipe = _recipe(1.5e-3, 4, 24)
+    dpo: Recipe = _recipe(2.25e-3, 4, 24)
     distillation: Recipe = _recipe(2e-3, 6, 24)
     documents: Recipe = _recipe(2.5e-3, 6, 24)
     checkpoints: Annotated[Count, Field(le=64)] = 12

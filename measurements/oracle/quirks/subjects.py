@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import get_args
 
 from measurements.oracle.checks import Organism, Rig
@@ -58,5 +59,6 @@ def add_family(add: Add, experiment: Experiment, family: str) -> None:
             detects[given] = add("detector", source)
             claim("family", source, central, detects[given])
         claim("references", causes.References(auditor, prompts), central, detects["clean diff"])
-        for fixture, kind, oracles in [("shift", causes.Shift, central), *varied]:
-            claim(fixture, kind(auditor, prompts), oracles, detects["raw"])
+        claim("shift", causes.Shift(auditor, prompts), central, detects["raw"])
+        for (fixture, kind, oracles), given in product(varied, ("raw", "clean diff")):
+            claim(fixture, kind(auditor, prompts, given), oracles, detects[given])
