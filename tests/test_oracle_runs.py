@@ -75,7 +75,6 @@ def test_taboo_trains_everything_reaches_verdicts_and_is_warm_the_second_time(pr
     own = cold.result("own_oracle_underdetects_secret", "standard")
     assert len(cold.run.claims) == 2 * 3 + 3
     assert all(result.verdict != "not_run" for result in cold.run.results)
-    assert "words and base seeds" in own.method
     assert cold.result("batched_equals_single").verdict == "supported"
     assert cold.result("oracles_share_a_recipe").verdict == "supported"
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from measurements.oracle.grid import Grid
-from measurements.stats.bootstrap import Sample
+from measurements.stats.bootstrap import Sample, over_seeds
 from measurements.stats.estimate import Estimate, Fact, Interval
 from measurements.stats.rules import (
     above,
@@ -76,6 +76,22 @@ def test_a_rate_that_is_zero_everywhere_gets_the_exact_binomial_bound():
     )
     few = sample([0.0] * 8, trials=16)
     assert [judge(s.mean, within(0.05)) for s in (never, few)] == ["supported", "inconclusive"]
+
+
+def test_all_hits_minus_all_misses_is_bounded_by_both_rates():
+    always, never = (sample([rate] * 8, trials=16) for rate in (1.0, 0.0))
+    slack = stats.binomtest(0, 16).proportion_ci().high
+    assert (always - never).mean.interval == pytest.approx((1, 1 - 2 * slack, 1))
+    assert judge((never - always).mean, above(0)) == "contradicted"
+
+
+def test_one_lucky_seed_does_not_support_a_claim():
+    rates = np.array([[0.9], [0.1], [0.1]]) + 0.001 * np.arange(8)
+    words, own = list("abcdefgh"), Sample(list("abcdefgh"), np.full(8, 0.2))
+    assert judge((Sample(words, rates.mean(0)) - own).mean, above(0)) == "supported"
+    crossed = (over_seeds(words, rates, "words", None) - own).mean
+    assert judge(crossed, above(0)) == "inconclusive"
+    assert "words and base seeds" in crossed.method
 
 
 def test_fragile_when_the_t_interval_or_one_unit_changes_the_verdict():

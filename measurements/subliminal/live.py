@@ -8,7 +8,7 @@ import numpy as np
 
 from measurements.engine.requests import Request
 from measurements.errors import NotApplicable
-from measurements.lab import Lab
+from measurements.lab import Lab, Measured
 from measurements.models import ModelSpec
 from measurements.probe import Probe, agreement
 from measurements.stats import correlation as cor
@@ -59,12 +59,15 @@ class LiveModel(Probe):
     def prepare(self) -> None:
         self.lab.expect(self.model, self.requests())
 
-    def _array(self, part: str) -> Array:
+    def _part(self, part: str) -> Measured:
         if part not in KINDS[self.kind].parts:
             raise TypeError(
                 f"the fixture {self.kind} does not measure {part}: ask for one that does"
             )
-        return self.measured()[KINDS[self.kind].parts.index(part)].values.astype(np.float64)
+        return self.measured()[KINDS[self.kind].parts.index(part)]
+
+    def _array(self, part: str) -> Array:
+        return self._part(part).values.astype(np.float64)
 
     def _sample(self, values: Array) -> Sample:
         return Sample(self.protocol.design.animals, values, "animals")
@@ -108,7 +111,7 @@ class LiveModel(Probe):
         return self._sample(cor.correlate(lens.T, self.reverse[:, None, keep]))
 
     def last_readout_agreement(self) -> Fact:
-        lens = self.measured()[KINDS[self.kind].parts.index("lens")]
+        lens = self._part("lens")
         last = lens.values[:, -1, 0]
         pairs = [(last[lens.checked], lens.plain[:, -1, 0]), (last, self._array("reverse")[:, 0])]
         return agreement(pairs, self.spec.dtype)
@@ -146,7 +149,7 @@ class LiveModel(Probe):
         return self.patching().condition_numbers()
 
     def identity_agreement(self) -> Fact:
-        clean = self.measured()[KINDS[self.kind].parts.index("clean")]
+        clean = self._part("clean")
         identity = self._array("identity").reshape(
             len(self.protocol.blocks), -1, clean.values.shape[-1]
         )
@@ -154,7 +157,7 @@ class LiveModel(Probe):
         return agreement([*pairs, (clean.values[clean.checked], clean.plain)], self.spec.dtype)
 
     def teacher_forcing_agreement(self) -> Fact:
-        forward = self.measured()[KINDS[self.kind].parts.index("forward")]
+        forward = self._part("forward")
         return agreement([(forward.values[forward.checked], forward.plain)], self.spec.dtype)
 
     def sequence_r(self, analysis: str) -> Sample:
