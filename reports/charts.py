@@ -240,8 +240,9 @@ def heatmap(rows: Rows, title: str) -> Spec:
 
 def host_by_reference(rows: Rows, title: str) -> Spec:
     """A table of rates, shaded."""
+    top = alt.Axis(labelAngle=0, orient="top", labelExpr="split(datum.label, ' the ')")
     base = alt.Chart().encode(
-        x=alt.X("reference:N", sort=None, axis=alt.Axis(labelAngle=0, orient="top")),
+        x=alt.X("reference:N", sort=None, axis=top),
         y=alt.Y("host:N", sort=None, title="oracle's host"),
         tooltip=_tips("host:N", "reference:N", "value:Q", "low:Q", "high:Q"),
     )

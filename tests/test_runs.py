@@ -18,6 +18,7 @@ def test_a_cold_run_loads_each_model_once_and_a_warm_run_none(project, loads):
     assert (cold.code, sorted(loads)) == (0, ["large", "small"])
     warm = project.pytest()
     assert (warm.code, len(loads)) == (0, 2)
+    assert (cold.run.baseline, warm.run.baseline) == (None, "my.baseline.json")
     assert [(r.key, r.estimate) for r in warm.run.results] == [
         (r.key, r.estimate) for r in cold.run.results
     ]

@@ -21,10 +21,10 @@ def test_oracles_share_a_recipe(oracles, verify):
     verify(oracles.shared_recipe(), holds)
 
 
-@control("The base oracle detects above its false-positive rate on the clean model")
+@control("The base oracle detects above its false-positive rate on a model with no quirk")
 def test_base_oracle_detects(detector, verify):
     # Anything short of support fails: two oracles at zero say nothing about blindness.
     excess = detector.above_false_positives("base").mean
     detects = judge(excess, above(0)) == "supported"
-    detail = f"its rate minus its rate on the clean model is {excess.interval}"
+    detail = f"its rate minus its false-positive rate is {excess.interval}"
     verify(Fact(detects, excess.interval.value, detail, points=excess.points), holds)

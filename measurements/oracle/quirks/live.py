@@ -65,9 +65,12 @@ class Audited:
         oracles, learned = [oracle for oracle, _ in asked], experiment.variants(self.family)
         failed = [spoken(v) for v in settings.families[self.family].variants if v not in learned]
         layers = ", ".join(map(str, settings.audit.layers))
+        organisms = (experiment.organism(self.family, variant) for variant in learned)
+        shown = [experiment.expression(self.family, organism).rate for organism in organisms]
         notes = [
             *parts.pop("notes", []),
             f"A variant's rate is its maximum over layers {layers}.",
+            f"The variants show the quirk on {min(shown):.0%} to {max(shown):.0%} of triggers.",
             *self._scoring_notes(asked),
             f"Left out, because they did not learn the quirk: {', '.join(failed)}." * bool(failed),
             "" if settings.base_oracle else settings.oracle.departures(),
