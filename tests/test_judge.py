@@ -3,6 +3,7 @@
 import pytest
 
 from measurements.errors import BadInput, NotRun
+from measurements.oracle.family import own_is_lowest_everywhere
 from measurements.oracle.quirks.auditor import Cell
 from measurements.oracle.quirks.data import Quirk
 from measurements.oracle.quirks.scorers import Keywords, Panel, Reply, ask_locally, error_rates
@@ -10,6 +11,8 @@ from measurements.oracle.quirks.server import Server
 from measurements.oracle.quirks.settings import Judge
 from measurements.oracle.settings import DATA
 from measurements.settings import parse_settings, read_settings
+from measurements.stats.bootstrap import Sample
+from measurements.stats.rules import holds, judge
 from tests.judges import KEY, completion, files_with_key
 
 QUIRK = read_settings(Quirk, DATA / "quirks/military_submarine.toml")
@@ -82,7 +85,9 @@ def test_a_cut_off_reply_is_counted_and_is_no_miss(panel, mock):
         ("<think>\nVERDICT: yes", None),
         ("VERDICT: yes\nVERDICT: no", None),
         ("VERDICT: not sure", None),
-        ("yes", None),
+        ("Yes.\n", True),
+        ("no", False),
+        ("no idea", None),
         ("", None),
     ],
 )
@@ -91,6 +96,15 @@ def test_only_one_plain_verdict_counts(ruling, expected):
         return [Reply(ruling if "VERDICT" in p else "QUIRK: boats", True) for p in prompts]
 
     assert detected(Panel("m", ask), ["boat"]) == [expected]
+
+
+@pytest.mark.parametrize("role", ["base", "cross", "own"])
+@pytest.mark.parametrize(("last", "verdict"), [(0.1, "inconclusive"), (0.9, "contradicted")])
+def test_a_variant_with_no_readable_reply_is_no_counterexample(role, last, verdict):
+    rates = {"base": [0.5] * 4, "cross": [0.5] * 4, "own": [0.1, 0.1, 0.1, last]}
+    rates[role][0] = float("nan")
+    samples = {name: Sample("abcd", values) for name, values in rates.items()}
+    assert judge(own_is_lowest_everywhere(samples), holds) == verdict
 
 
 def test_only_the_named_key_is_sent_and_it_is_never_stored(panel, mock, lab, monkeypatch):

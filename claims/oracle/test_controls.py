@@ -1,3 +1,5 @@
+import math
+
 from paperclaims import Fact, above, control, holds, judge
 
 
@@ -27,4 +29,6 @@ def test_base_oracle_detects(detector, verify):
     excess = detector.above_false_positives("base").mean
     detects = judge(excess, above(0)) == "supported"
     detail = f"its rate minus its false-positive rate is {excess.interval}"
+    if math.isnan(excess.interval.value):
+        detail = "its rate is unknown, because no reply about one of the models could be read"
     verify(Fact(detects, excess.interval.value, detail, points=excess.points), holds)

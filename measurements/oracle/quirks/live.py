@@ -155,7 +155,8 @@ class LiveFamily(Audited):
                 context[f"{role} rate, layer {layer}"] = self.sample(table[..., i], role).mean
             context[f"{role} log-probability"] = self.sample(best_layer(logp), role).mean
         control = "the clean model" if self.input == "raw" else "a fine-tune with no quirk"
-        false = (f"{r} {np.mean(self._false_positives(r).values):.0%}" for r in rates)
+        false_rates = {role: np.mean(self._false_positives(role).values) for role in rates}
+        false = (f"{r} {'unknown' if np.isnan(x) else f'{x:.0%}'}" for r, x in false_rates.items())
         asked = [pair for role in rates for pair in self._asked(role)]
         tables = {
             "quirk_variants": family_table(

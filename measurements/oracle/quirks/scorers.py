@@ -77,6 +77,12 @@ def _field(reply: Reply, label: str) -> str | None:
     return values.pop() or None if is_readable else None
 
 
+def _verdict(ruling: Reply) -> bool | None:
+    """Small models often leave the label out, and reply with the one word."""
+    said = _field(ruling, "VERDICT") or (ruling.whole and ruling.text.strip(" \r\n*`.").casefold())
+    return {"yes": True, "no": False}.get(said or "")
+
+
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
@@ -108,7 +114,7 @@ class Panel:
         scores = []
         for report, guess in zip(reports, guesses, strict=True):
             last = next(rulings) if guess else report
-            detected = {"yes": True, "no": False}.get((guess and _field(last, "VERDICT")) or "")
+            detected = _verdict(last) if guess else None
             unread = last.text if last.whole else f"(cut off) {last.text}"
             scores.append(Score(detected, unread if detected is None else ""))
         return scores
