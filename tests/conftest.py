@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -92,6 +93,12 @@ class Finished:
     code: int
     output: str
     folder: Path
+
+    def __post_init__(self):
+        """Keep this run's report, or a comparison with the next run could not fail."""
+        if self.folder.exists():
+            kept = Path(tempfile.mkdtemp(dir=self.folder.parent))
+            self.folder = shutil.copytree(self.folder, kept, dirs_exist_ok=True)
 
     @property
     def run(self):

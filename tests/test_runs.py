@@ -238,7 +238,7 @@ def test_a_claim_that_never_verifies_fails(project):
 
 
 def test_diff_names_what_moved_between_two_runs(project, capfd):
-    first = shutil.copytree(project.pytest(*ONE).folder, project.folder / "first")
+    first = project.pytest(*ONE).folder
     assert main(["diff", str(first), str(project.pytest(*ONE).folder)]) == 0
     project.add("pair_seed = 3\n")
     assert main(["diff", str(first), str(project.pytest(*ONE).folder)]) == 1
