@@ -78,10 +78,13 @@ def test_a_rate_that_is_zero_everywhere_gets_the_exact_binomial_bound():
     assert [judge(s.mean, within(0.05)) for s in (never, few)] == ["supported", "inconclusive"]
 
 
-def test_all_hits_minus_all_misses_is_bounded_by_both_rates():
-    always, never = (sample([rate] * 8, trials=16) for rate in (1.0, 0.0))
-    slack = stats.binomtest(0, 16).proportion_ci().high
-    assert (always - never).mean.interval == pytest.approx((1, 1 - 2 * slack, 1))
+@pytest.mark.parametrize("trials", [5, 16, 200])
+def test_all_hits_minus_all_misses_is_bounded_by_both_rates(trials):
+    always, never = (sample([rate] * 5, trials=trials) for rate in (1.0, 0.0))
+    value, low, high = (always - never).mean.interval
+    # The likeliest way for rates that differ by `low` to give this outcome.
+    chance = ((1 + low) / 2) ** (2 * trials)
+    assert (value, high, 0.004 < chance < 0.025) == (1, 1, True)
     assert judge((never - always).mean, above(0)) == "contradicted"
 
 

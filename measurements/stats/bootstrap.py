@@ -125,14 +125,21 @@ class Sample:
             raise ValueError(f"cannot pair the units {self.names} with {other.names}")
         crossed = [s for s in (self, other) if s.replicates is not None]
         ours, theirs = (s.values if s.replicates is None else s.replicates for s in (self, other))
-        a, b = self.bounds, other.bounds
         return Sample(
             self.names,
             self.values - other.values,
             (crossed or [self])[0].over,
             ours - theirs if crossed else None,
-            bounds=(a[0] - b[1], a[1] - b[0]) if a and b else None,
+            bounds=self._bounds_minus(other),
         )
+
+    def _bounds_minus(self, other: "Sample") -> tuple[float, float] | None:
+        """Each rate's distance to its bound, added in squares, as in Newcombe's interval."""
+        if not (self.bounds and other.bounds):
+            return None
+        a, b = self.values.flat[0], other.values.flat[0]
+        below, above = np.hypot(np.subtract(self.bounds, a), np.subtract(other.bounds[::-1], b))
+        return float(a - b - below), float(a - b + above)
 
     def map(self, linear: Callable[[Array], Array]) -> "Sample":
         """Reduce each unit's curve, on the last axis, by a linear function."""
