@@ -240,9 +240,9 @@ def heatmap(rows: Rows, title: str) -> Spec:
 
 def host_by_reference(rows: Rows, title: str) -> Spec:
     """A table of rates, shaded."""
-    top = alt.Axis(labelAngle=0, orient="top", labelExpr="split(datum.label, ' the ')")
+    two_lines = alt.Axis(labelAngle=0, labelExpr="split(datum.label, ' the ')")
     base = alt.Chart().encode(
-        x=alt.X("reference:N", sort=None, axis=top),
+        x=alt.X("reference:N", sort=None, axis=two_lines),
         y=alt.Y("host:N", sort=None, title="oracle's host"),
         tooltip=_tips("host:N", "reference:N", "value:Q", "low:Q", "high:Q"),
     )
