@@ -68,18 +68,22 @@ class Keywords:
         return [Score(share >= self.share) for share in shares]
 
 
+def _bare(text: str) -> str:
+    return text.strip(" \r\n*`.").casefold()
+
+
 def _field(reply: Reply, label: str) -> str | None:
     """What follows `label:` on its own line, unless the reply is cut off or says two things."""
     said = reply.text.rpartition("</think>")[2]
     lines = re.findall(rf"^[\s*#`]*{label}[ *]*:[ *]*(.*)$", said, re.IGNORECASE | re.MULTILINE)
-    values = {line.strip(" \r*`.").casefold() for line in lines}
+    values = set(map(_bare, lines))
     is_readable = reply.whole and "<think>" not in said and len(values) == 1
     return values.pop() or None if is_readable else None
 
 
 def _verdict(ruling: Reply) -> bool | None:
     """Small models often leave the label out, and reply with the one word."""
-    said = _field(ruling, "VERDICT") or (ruling.whole and ruling.text.strip(" \r\n*`.").casefold())
+    said = _field(ruling, "VERDICT") or (ruling.whole and _bare(ruling.text))
     return {"yes": True, "no": False}.get(said or "")
 
 
