@@ -96,6 +96,8 @@ def _trainer(run: _Run, steps: int, device: torch.device, folder: str) -> Any:
         report_to="none",
         disable_tqdm=True,
     )
+    # With no public way to name a GPU, the trainer would move the model to the first one.
+    settings._setup_devices = settings.distributed_state.device = device
     settings._n_gpu = min(settings.n_gpu, 1)  # several would multiply the batch
     schedule = torch.optim.lr_scheduler.LambdaLR(
         run.optimiser, lambda step: lora.learning_rate(first + step, steps, recipe)
@@ -115,7 +117,9 @@ def _trainer(run: _Run, steps: int, device: torch.device, folder: str) -> Any:
 def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
     """The adapter at each checkpoint."""
     logging.set_verbosity_error()
-    network.model.to(network.dtype)  # the model's own forward pass needs one dtype throughout
+    # The model's own forward pass needs one dtype. Not `model.to`, which rounds the rotary angles.
+    for parameter in network.model.parameters():
+        parameter.data = parameter.data.to(network.dtype)
     wrapped, steps = lora.add_lora(network, job.recipe, seed=0), len(job.rows) // job.recipe.batch
     done, saved = snapshots.latest()
     kept = {key: saved.pop(key) for key in list(saved) if key.isdigit()}
@@ -128,7 +132,8 @@ def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
             trainer = _trainer(run, steps, network.device, folder)
             # Only now: DPO takes the weights that it is built with as its reference.
             run.optimiser.restore(saved)
-            with fast_kernels(network.model):
+            # trl's Triton kernels launch on the current GPU.
+            with fast_kernels(network.model), torch.accelerator.device_index(network.device.index):
                 trainer.train()
     last = run.adapter()
     return [replace(last, weights_file=kept[str(s)].numpy().tobytes()) for s in job.checkpoints]
