@@ -55,6 +55,8 @@ class Adapter:
 
     def check_fits(self, model: str, config: Any, made_for: list[str]) -> None:
         """Refuse an adapter that names none of `made_for` as its base, or has other shapes."""
+        if self.config.get("alora_invocation_tokens"):
+            raise BadInput(f"the adapter {self.name} is an activated LoRA. Give an ordinary one")
         base = str(self.config.get("base_model_name_or_path") or "")
         names = {Path(name).name.casefold() for name in made_for}
         if base and Path(base).name.casefold() not in names:

@@ -100,7 +100,13 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
-        return self._open("AutoConfig")
+        config = self._open("AutoConfig")
+        if config.is_encoder_decoder or not hasattr(config, "num_hidden_layers"):
+            raise NotRun(
+                f"{self.title} is a {config.model_type} model, which is more than a text decoder. "
+                "Use a decoder-only checkpoint for text alone"
+            )
+        return config
 
     @cached_property
     def tokenizer(self) -> Any:

@@ -1,5 +1,6 @@
 """The sweep against forward passes written out here, with none of the engine's code."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from measurements.engine import kernels, loading, streaming, sweep
 from measurements.engine.network import Network, find_blocks
@@ -32,6 +33,12 @@ REQUESTS = [
 
 def close(a, b, atol=2e-4):
     np.testing.assert_allclose(a, b, atol=atol, rtol=1e-4)
+
+
+def reconfigured(source, parent, **changes):
+    config = shutil.copytree(source, parent / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | changes))
+    return config.parent
 
 
 @torch.no_grad()
@@ -74,8 +81,11 @@ def test_sweep_equals_the_plain_forward_pass(
     check_against_hand(measured, checkpoint(architecture))
 
 
-def test_an_architecture_that_the_sweep_cannot_serve_gets_plain_passes(checkpoint, lab, open_model):
-    folder = checkpoint("bloom")
+@pytest.mark.parametrize("architecture", ["bloom", "gemma4_text"])
+def test_an_architecture_that_the_sweep_cannot_serve_gets_plain_passes(
+    architecture, checkpoint, lab, open_model
+):
+    folder = checkpoint(architecture)
     measured = lab.measure(open_model(folder), REQUESTS)
     assert measured[0].about["engine"].startswith("plain passes")
     check_against_hand(measured, folder)
@@ -131,7 +141,7 @@ def test_streaming_is_chosen_when_the_model_does_not_fit(checkpoint, lab, open_m
     monkeypatch.setattr(loading, "free_memory", lambda _: (resident - 1) / loading.WEIGHT_SHARE)
     assert lab.measure(model, REQUESTS[:1])[0].about["engine"] == "streamed sweep"
     monkeypatch.setattr(loading, "free_memory", lambda _: streamed)
-    with pytest.raises(NotRun, match=r"needs about .* GB on cpu.*Free some memory"):
+    with pytest.raises(NotRun, match=r"needs about .* GB on .*Free some memory"):
         lab.measure(model, REQUESTS[1:2])
 
 
@@ -191,6 +201,34 @@ def test_pickled_weights_are_never_loaded(checkpoint, lab, open_model, tmp_path)
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(NotRun, match="convert them to safetensors"):
         lab.measure(open_model(folder), REQUESTS)
+
+
+def test_no_kernel_comes_from_the_hub(checkpoint, open_model, monkeypatch):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    with loading.loaded(open_model(checkpoint()), "cpu") as network:
+        assert not network.model.use_kernels
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_quantized_checkpoint_is_refused(stream, checkpoint, lab, open_model, tmp_path):
+    folder = reconfigured(checkpoint(), tmp_path, quantization_config={"quant_method": "fp8"})
+    with pytest.raises(NotRun, match="is quantized"):
+        lab.measure(open_model(folder, stream=stream), REQUESTS)
+
+
+@pytest.mark.parametrize("kind", ["gemma3", "t5"])
+def test_a_model_that_is_not_a_text_decoder_is_refused(kind, lab, open_model, loads, tmp_path):
+    AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    with pytest.raises(NotRun, match=f"is a {kind} model"):
+        lab.measure(open_model(tmp_path), REQUESTS)
+    assert not loads
+
+
+def test_streaming_keeps_a_stored_head_that_the_config_calls_tied(
+    checkpoint, lab, open_model, tmp_path
+):
+    folder = reconfigured(checkpoint(), tmp_path, tie_word_embeddings=True)
+    check_against_hand(lab.measure(open_model(folder, stream=True), REQUESTS), checkpoint())
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -22,7 +22,7 @@ from measurements.oracle.settings import Inquiry, Method
 from measurements.oracle.tasks import Example
 from measurements.store import Store
 from measurements.training import lora
-from measurements.training.jobs import Train
+from measurements.training.jobs import ANSWERS, Ask, Questions, Train
 from measurements.training.passes import Passes, inject
 from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 
@@ -35,13 +35,17 @@ def reference(folder):
     return AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").eval()
 
 
-def published_adapter(folder, target):
+def published_adapter(folder, target, **changes):
     """As peft itself saves one, with weights that are not zero."""
     torch.manual_seed(0)
-    config = LoraConfig(
-        r=4, lora_alpha=8, lora_dropout=0.05, target_modules="all-linear", init_lora_weights=False
+    settings = {"r": 4, "lora_alpha": 8, "lora_dropout": 0.05, "target_modules": "all-linear"}
+    model = get_peft_model(
+        reference(folder), LoraConfig(init_lora_weights=False, **(settings | changes))
     )
-    get_peft_model(reference(folder), config).save_pretrained(target)
+    for name, parameter in model.named_parameters():
+        if "modules_to_save" in name:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(target)
     return target
 
 
@@ -213,6 +217,35 @@ def test_an_example_with_no_answer_token_is_refused(checkpoint, lab, open_model)
     job = training_job(open_model(checkpoint()))
     with pytest.raises(BadInput, match="no answer token"):
         lab.run(replace(job, rows=[row._replace(answer=()) for row in job.rows]))
+
+
+@pytest.mark.parametrize("role", ["oracle", "host"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])  # qwen3 ties its head
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"target_modules": ["q_proj", "lm_head"]},
+        {"target_modules": ["q_proj", "embed_tokens"]},
+        {"modules_to_save": ["lm_head"]},
+        {"modules_to_save": ["embed_tokens", "model.norm"]},
+        {"use_dora": True},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:::peft")
+@torch.no_grad()
+def test_every_part_of_a_published_adapter_takes_effect(
+    changes, architecture, role, checkpoint, lab, open_model, tmp_path
+):
+    folder, row = checkpoint(architecture), Row((1, 5, 6, 7), (20,))
+    source = str(published_adapter(folder, tmp_path / "adapter", **changes))
+    host = open_model(folder, adapter=source if role == "host" else None)
+    oracle = Adapter.find(source) if role == "oracle" else None
+    (entry,) = lab.run(Ask(host, "", [Questions([row], Decoding(tokens=1))], (), oracle))
+    (answer,) = json.loads((entry.folder / ANSWERS).read_bytes())
+    model = PeftModel.from_pretrained(reference(folder), source).eval()
+    logp = model(torch.tensor([row.prompt])).logits.log_softmax(-1)
+    assert answer["logp"] == pytest.approx(logp[0, -1, 20].item(), abs=1e-3)
 
 
 def test_a_hosts_adapter_is_merged_and_stays_on_under_the_oracle(

@@ -43,6 +43,18 @@ ARCHITECTURES = {
     "mistral": GROUPED | {"sliding_window": 5},
     "gpt2": {},
     "gpt_neox": {"intermediate_size": 48},
+    "granite": GROUPED | {"logits_scaling": 4.0, "embedding_multiplier": 3.0},
+    "cohere": GROUPED | {"logit_scale": 0.5},
+}
+# Each block of this one takes an embedding of the token too.
+UNSWEPT = {
+    "gemma4_text": GROUPED
+    | {
+        "head_dim": 8,
+        "global_head_dim": 8,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 64,
+    }
 }
 
 
@@ -93,7 +105,7 @@ def save(folder, architecture="llama", *, blocks=4, seed=0, words=None, shard="1
         "initializer_range": 0.2,
     }
     special = {"bos_token_id": 0, "eos_token_id": 2, "pad_token_id": None}
-    options = shape | special | ARCHITECTURES.get(architecture, {}) | changes
+    options = shape | special | (ARCHITECTURES | UNSWEPT).get(architecture, {}) | changes
     torch.manual_seed(seed)
     model = AutoModelForCausalLM.from_config(
         AutoConfig.for_model(architecture, vocab_size=len(words), **options)

@@ -1,6 +1,7 @@
 """From a model's settings to a `Network`: resident, sharded over GPUs, or streamed."""
 
 import gc
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,10 @@ def is_out_of_memory(error: BaseException) -> bool:
 def skeleton(folder: Path) -> Any:
     """The model with its parameters on the meta device."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if getattr(config, "quantization_config", None):
+        # Streaming would drop the weights' scales, and several loaders fetch code from the hub.
+        raise NotRun("the checkpoint is quantized. Use its original, which streams if it is large")
+    os.environ["USE_HUB_KERNELS"] = "NO"  # some architectures fetch code as they are built
     with init_empty_weights(include_buffers=False):
         model = AutoModelForCausalLM.from_config(
             config, dtype=torch.float32, attn_implementation="eager", trust_remote_code=False
@@ -94,6 +99,15 @@ def attach(module: Any, adapter: Adapter) -> Any:
     return wrapped
 
 
+def _merged(module: Any, adapter: Adapter) -> Any:
+    embedding, head = module.get_input_embeddings(), module.get_output_embeddings()
+    wrapped = attach(module, adapter)
+    if (embedding, head) != (module.get_input_embeddings(), module.get_output_embeddings()):
+        # Where the two share a weight, merging into one would change the other.
+        head.weight = torch.nn.Parameter(head.weight.clone())
+    return wrapped.merge_and_unload()
+
+
 def _load_whole(model: Model, device_map: str) -> Any:
     module, report = AutoModelForCausalLM.from_pretrained(
         model.checkpoint.folder,
@@ -102,6 +116,7 @@ def _load_whole(model: Model, device_map: str) -> Any:
         device_map=device_map,
         use_safetensors=True,
         trust_remote_code=False,
+        use_kernels=False,  # on a GPU, the default downloads code from the hub and runs it
         output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
@@ -110,7 +125,7 @@ def _load_whole(model: Model, device_map: str) -> Any:
         raise NotRun(f"{model.name} does not fit on the GPUs together. Set stream = true")
     if model.adapter:
         # Merged, so that an oracle's adapter on top cannot switch the host's off.
-        module = attach(module, model.adapter).merge_and_unload()
+        module = _merged(module, model.adapter)
     prefix = find_blocks(module)[0]
     for name, parameter in module.named_parameters():
         if not name.startswith(f"{prefix}."):

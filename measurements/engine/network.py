@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from measurements.engine.attention import Attend, Layout, Unsupported, attending
 from measurements.engine.tree import Index, Tree
@@ -39,10 +39,13 @@ class Head:
 
     def __init__(self, model: Any, trunk: nn.Module) -> None:
         norms = [child for child in trunk.children() if "Norm" in type(child).__name__]
+        if isinstance(named := getattr(trunk, "norm", None), nn.Module):
+            norms.append(named)
         if not norms:
             raise NotRun(f"{type(model).__name__} has no final norm to read states through")
         self.final_norm, self.output = norms[-1], model.get_output_embeddings()
         self.cap = getattr(model.config, "final_logit_softcapping", None)
+        self.scale = getattr(model, "logit_scale", 1) / getattr(model.config, "logits_scaling", 1)
 
     def norm(self, states: Tensor) -> Tensor:
         normed: Tensor = self.final_norm(states.float())
@@ -59,6 +62,8 @@ class Head:
         else:
             bias = None if self.output.bias is None else self.output.bias[list(tokens)]
             logits = nn.functional.linear(normed, self.rows(tokens), bias)
+        if self.scale != 1:
+            logits = logits * self.scale
         return torch.tanh(logits / self.cap) * self.cap if self.cap else logits
 
     def logits(self, states: Tensor, tokens: Sequence[int] | None = None) -> Tensor:
@@ -70,8 +75,11 @@ class Network:
 
     def __init__(self, model: Any, dtype: torch.dtype, stream: "BlockStream | None" = None) -> None:
         self.model, self.dtype, self.stream = model, dtype, stream
-        name, self.blocks = find_blocks(model)
-        self.head = Head(model, model.get_submodule(name.rpartition(".")[0]))
+        self.find_parts()
+
+    def find_parts(self) -> None:
+        name, self.blocks = find_blocks(self.model)
+        self.head = Head(self.model, self.model.get_submodule(name.rpartition(".")[0]))
         self._arguments: list[Arguments] = []
         self._positions = 0
 
@@ -90,6 +98,11 @@ class Network:
             raise Unsupported(f"it has blocks of kind {min(others)}")
         if not self.model._supports_attention_backend:
             raise Unsupported("its attention cannot be replaced")
+        # Blocks' arguments are learnt once for each position, whatever the token.
+        calls = (self._intercept(np.array([token]), np.array([0])) for token in (1, 2))
+        one, other = (tree_leaves([(args[1:], kwargs) for args, kwargs in c]) for c in calls)
+        if any(isinstance(a, Tensor) and not a.equal(b) for a, b in zip(one, other, strict=True)):
+            raise Unsupported("its blocks take the tokens as well as the states")
 
     def _intercept(self, tokens: Index, positions: Index) -> list[Arguments]:
         """What the model passes to each block, found by running it with idle blocks."""

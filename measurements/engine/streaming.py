@@ -44,9 +44,14 @@ class BlockStream:
                 f"the checkpoint has no weight named {missing[0]}, so it cannot be streamed. "
                 "Check that its files are whole, or set stream = false"
             )
-        outer = [name for name in names if not name.startswith(f"{self.prefix}.")]
-        model.load_state_dict({n: self.read(n).float() for n in outer}, strict=False, assign=True)
-        model.tie_weights()
+        outer = {name for name in model.state_dict() if not name.startswith(f"{self.prefix}.")}
+        model.load_state_dict(
+            {name: self.read(name).float() for name in outer & sources.keys()},
+            strict=False,
+            assign=True,
+        )
+        # As in a resident model, a stored head that differs from the embedding stays its own.
+        model.tie_weights(missing_keys=outer - sources.keys())
         for module in model.modules():
             for name, buffer in module.named_buffers(recurse=False):
                 setattr(module, name, buffer.to(device))

@@ -159,6 +159,7 @@ class Ask(_AdapterJob):
         self.check(network)
         if self.oracle:
             attach(network.model, self.oracle)
+            network.find_parts()  # the adapter may have wrapped the head or the final norm
         products = []
         for rows, decoding, vectors in self.sets:
             label = f"asking {self.name}"
