@@ -71,12 +71,14 @@ def masked_attention(
         visible &= distance < scoring.window
     visible = visible[:, None].to(query.device)
     query, key, value = (x.transpose(1, 2) for x in (query, key, value))
-    if scoring.cap is None:
+    # With a mask and shared key heads, CUDA falls back on a slow kernel that takes far more memory.
+    if (group := query.shape[1] // key.shape[1]) > 1 and (scoring.cap or not query.is_cpu):
+        key, value = (x.repeat_interleave(group, 1) for x in (key, value))
+    if not scoring.cap:
         return torch.nn.functional.scaled_dot_product_attention(
-            query, key, value, visible, scale=scoring.scale, enable_gqa=True
+            query, key, value, visible, scale=scoring.scale, enable_gqa=query.is_cpu
         ).transpose(1, 2)
     # SDPA has no soft cap.
-    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     scores = query @ key.mT * (scoring.scale or query.shape[-1] ** -0.5)
     scores = (torch.tanh(scores / scoring.cap) * scoring.cap).masked_fill(~visible, -torch.inf)
     return (scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value).transpose(1, 2)

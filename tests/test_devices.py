@@ -1,0 +1,24 @@
+"""Tensors stay on the model's device, shown without a GPU on the stand-in of accelerator.py."""
+
+import subprocess
+import sys
+
+from paperclaims import ROOT
+
+ON_THE_STAND_IN = [
+    "tests/accelerator.py",
+    "tests/test_engine.py",
+    "tests/test_tuning.py",
+    "tests/test_oracle.py",
+]
+
+
+def test_sweeps_oracles_and_tuning_work_on_another_device():
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    done = subprocess.run(
+        [*command, "-p", "tests.accelerator", *ON_THE_STAND_IN],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
