@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from measurements.adapters import Adapter
+from measurements.adapters import CONFIG, WEIGHTS, Adapter
 from measurements.errors import BadInput, NotRun
 from measurements.hub import fetch
 from measurements.settings import Settings, Text, beside_suite
@@ -88,10 +88,19 @@ class Checkpoint:
         folder = fetch(source, revision, SMALL_FILES)
         if not (folder / "config.json").is_file():
             raise NotRun(f"{source} has no config.json. Give a whole `transformers` checkpoint")
+        found = cls(source, folder.name, folder)
+        if (folder / CONFIG).is_file():
+            # transformers would apply it unasked, though the weights may hold it already.
+            raise NotRun(
+                f"{found.title} has an adapter beside its weights. Move its {CONFIG} and "
+                f"{WEIGHTS} to another folder, and name that as `adapter` if it should apply"
+            )
         if not Path(source).is_absolute():
-            return cls(source, folder.name, folder)
-        files = [folder / "config.json", *sorted(folder.glob("model*.safetensors*"))]
-        return cls(source, digest({p.name: _remembered_digest(p, store) for p in files}), folder)
+            return found
+        names = ["config.json", *found.weight_names()]
+        files = sorted({*folder.glob("model*.safetensors*"), *(folder / name for name in names)})
+        hashes = {path.name: _remembered_digest(path, store) for path in files if path.is_file()}
+        return replace(found, revision=digest(hashes))
 
     @property
     def title(self) -> str:
@@ -129,7 +138,10 @@ class Checkpoint:
     def weight_names(self) -> list[str]:
         index = self.folder / "model.safetensors.index.json"
         if index.is_file() and not (self.folder / "model.safetensors").is_file():
-            return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+            try:
+                return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+            except (ValueError, KeyError) as error:
+                raise NotRun(f"{index.name} of {self.title} is damaged. Fetch it again") from error
         return ["model.safetensors"]
 
     def weight_files(self) -> list[Path]:

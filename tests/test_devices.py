@@ -11,12 +11,14 @@ ON_THE_STAND_IN = [
     "tests/test_tuning.py",
     "tests/test_oracle.py",
 ]
+# The stand-in is slow, and these cases take the same paths as others.
+SAMPLE = "not (every_part or right or olmo2 or mistral or neox or cohere)"
 
 
 def test_sweeps_oracles_and_tuning_work_on_another_device():
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
     done = subprocess.run(
-        [*command, "-p", "tests.accelerator", *ON_THE_STAND_IN],
+        [*command, "-p", "tests.accelerator", "-k", SAMPLE, *ON_THE_STAND_IN],
         cwd=ROOT,
         capture_output=True,
         text=True,

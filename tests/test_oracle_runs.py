@@ -154,6 +154,13 @@ def test_bad_oracle_settings_are_refused_by_name_before_weights_load(audit, load
     assert named in done.output
 
 
+def test_an_activated_lora_is_refused(audit, loads):
+    path = audit.folder / "quirk" / "adapter_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"alora_invocation_tokens": [5]}))
+    assert "is an activated LoRA" in audit.pytest().output
+    assert not loads
+
+
 def test_an_adapter_of_other_shapes_is_refused_whatever_it_calls_its_base(audit, checkpoint):
     path = (
         published_adapter(checkpoint(blocks=10, seed=1), audit.folder / "quirk")

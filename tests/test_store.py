@@ -1,6 +1,7 @@
 """No stale hit and no lost work."""
 
 import errno
+import json
 import os
 import shutil
 import zipfile
@@ -56,6 +57,26 @@ def test_every_part_of_the_key_changes_it(checkpoint, open_model, monkeypatch):
         keys.append(key())
     monkeypatch.setattr(jobs, "code_version", lambda *_: "edited")
     assert len({*keys, key()}) == len(keys) + 1
+
+
+def test_a_folders_identity_covers_shards_of_any_name(checkpoint, lab, tmp_path):
+    folder = shutil.copytree(checkpoint(), tmp_path / "model")
+    shard = (folder / "model.safetensors").rename(folder / "part.safetensors")
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": dict.fromkeys(load_file(shard), shard.name)}))
+    before = models.Checkpoint.find(str(folder), None, lab.store).revision
+    shutil.copy(checkpoint(seed=7) / "model.safetensors", shard)
+    assert models.Checkpoint.find(str(folder), None, lab.store).revision != before
+    index.write_text(index.read_text()[:-9])
+    with pytest.raises(NotRun, match=r"index\.json of model is damaged"):
+        models.Checkpoint.find(str(folder), None, lab.store)
+
+
+def test_an_adapter_beside_a_models_weights_is_refused(checkpoint, open_model, tmp_path):
+    folder = shutil.copytree(checkpoint(), tmp_path / "model")
+    Adapter("a", b"{}", b"1").write(folder)
+    with pytest.raises(NotRun, match="has an adapter beside its weights"):
+        open_model(folder)
 
 
 @pytest.mark.parametrize("remembered", [False, True])
