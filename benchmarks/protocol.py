@@ -180,6 +180,7 @@ def compare(
     name: str, network: Network, work: Work, contenders: Sequence[Callable[[], Loop]], sample: int
 ) -> None:
     depth, count = len(network.blocks), len(work.matched.prompts)
+    _ours(network, _fewer_pairs(work.matched, 2, work.matched.blocks))  # warms it up, as the others
     ours, values = _ours(network, work)
     operations = 2 * ours.work * sum(p.numel() for p in network.blocks[0].parameters())
     rate = best_matrix_rate(network.device.type, network.dtype)
