@@ -141,7 +141,8 @@ def test_streaming_is_chosen_when_the_model_does_not_fit(checkpoint, lab, open_m
     monkeypatch.setattr(loading, "free_memory", lambda _: (resident - 1) / loading.WEIGHT_SHARE)
     assert lab.measure(model, REQUESTS[:1])[0].about["engine"] == "streamed sweep"
     monkeypatch.setattr(loading, "free_memory", lambda _: streamed)
-    with pytest.raises(NotRun, match=r"needs about .* GB on .*Free some memory"):
+    device = lab.device(model.spec)
+    with pytest.raises(NotRun, match=rf"needs about .* GB on {device}.*Free some memory"):
         lab.measure(model, REQUESTS[1:2])
 
 

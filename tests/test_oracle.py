@@ -16,13 +16,14 @@ from measurements.exchange import entries
 from measurements.lab import Lab
 from measurements.oracle import oracle as oracle_module
 from measurements.oracle.activations import Activations, audit_readings
+from measurements.oracle.asking import ask
 from measurements.oracle.oracle import Curriculum, Oracle
 from measurements.oracle.scoring import pattern
 from measurements.oracle.settings import Inquiry, Method
 from measurements.oracle.tasks import Example
 from measurements.store import Store
 from measurements.training import lora
-from measurements.training.jobs import ANSWERS, Ask, Questions, Train
+from measurements.training.jobs import Ask, Questions, Train
 from measurements.training.passes import Passes, inject
 from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 
@@ -241,8 +242,7 @@ def test_every_part_of_a_published_adapter_takes_effect(
     source = str(published_adapter(folder, tmp_path / "adapter", **changes))
     host = open_model(folder, adapter=source if role == "host" else None)
     oracle = Adapter.find(source) if role == "oracle" else None
-    (entry,) = lab.run(Ask(host, "", [Questions([row], Decoding(tokens=1))], (), oracle))
-    (answer,) = json.loads((entry.folder / ANSWERS).read_bytes())
+    ((answer,),) = ask(lab, Ask(host, "", [Questions([row], Decoding(tokens=1))], (), oracle))
     model = PeftModel.from_pretrained(reference(folder), source).eval()
     logp = model(torch.tensor([row.prompt])).logits.log_softmax(-1)
     assert answer["logp"] == pytest.approx(logp[0, -1, 20].item(), abs=1e-3)
