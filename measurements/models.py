@@ -97,9 +97,9 @@ class Checkpoint:
             )
         if not Path(source).is_absolute():
             return found
-        names = ["config.json", *found.weight_names()]
-        files = sorted({*folder.glob("model*.safetensors*"), *(folder / name for name in names)})
-        hashes = {path.name: _remembered_digest(path, store) for path in files if path.is_file()}
+        names = {"config.json", *found.weight_names()}
+        names |= {path.name for path in folder.glob("model*.safetensors*")}
+        hashes = {n: _remembered_digest(folder / n, store) for n in names if (folder / n).is_file()}
         return replace(found, revision=digest(hashes))
 
     @property
