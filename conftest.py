@@ -1,2 +1,3 @@
 # The example in docs/ needs a model of its own, so `pytest .` leaves it out.
-collect_ignore = ["docs"]
+# The package holds only links to the folders beside it.
+collect_ignore = ["docs", "paperclaims"]

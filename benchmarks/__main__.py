@@ -12,13 +12,13 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from benchmarks import contenders, oracles, protocol, resources, shapes, statistics
-from measurements.chat import Chat
-from measurements.engine.loading import loaded
-from measurements.lab import Lab
-from measurements.models import Model, ModelSpec
-from measurements.store import Store
-from measurements.subliminal.protocol import Protocol, numbers_of
-from measurements.subliminal.settings import Design
+from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
+from paperclaims.claims.subliminal.settings import Design
+from paperclaims.measurements.engine.loading import loaded
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.chat import Chat
+from paperclaims.measurements.models.model import Model, ModelSpec
+from paperclaims.measurements.store.store import Store
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
 PARTS = ["protocol", "statistics", "oracles", "scaling", "streaming", "start-up"]

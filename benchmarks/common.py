@@ -37,7 +37,7 @@ def ratio(work: str, against: str, theirs: float, ours: float, more: str = "") -
 
 def best_matrix_rate(device: str, dtype: torch.dtype) -> float:
     """Operations a second: the best over shapes, and over torch's and oneDNN's products."""
-    from measurements.engine.kernels import fast_kernels
+    from paperclaims.measurements.engine.kernels import fast_kernels
 
     best = 0.0
     for rows, size in (

@@ -6,9 +6,16 @@ would support such a claim in 2.5% of runs.
 
 import numpy as np
 
-from measurements.stats.bootstrap import Sample, decide, resample_counts
-from measurements.stats.estimate import Interval
-from measurements.stats.rules import Rule, above, below, non_positive, unresolved, within
+from paperclaims.measurements.stats.bootstrap import Sample, decide, resample_counts
+from paperclaims.measurements.stats.estimate import Interval
+from paperclaims.measurements.stats.rules import (
+    Rule,
+    above,
+    below,
+    non_positive,
+    unresolved,
+    within,
+)
 
 RUNS, RESAMPLES = 4000, 4000
 SIZES = {"6 animals": 6, "8 words": 8, "16 animals": 16, "18 animals": 18, "21 words": 21}

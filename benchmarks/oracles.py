@@ -10,18 +10,18 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM
 
 from benchmarks.common import agree, ratio, timed
-from fixtures.options import SUITES
-from measurements.engine.loading import attach
-from measurements.lab import Lab
-from measurements.models import Model
-from measurements.oracle.activations import Activations, audit_readings
-from measurements.oracle.oracle import Curriculum, Oracle
-from measurements.oracle.settings import DATA
-from measurements.settings import read_settings
-from measurements.suite import Suite
-from measurements.training import lora
-from measurements.training.passes import inject
-from measurements.training.rows import Injection, Reading, Row
+from paperclaims.claims.oracle.files import DATA
+from paperclaims.fixtures.options import SUITES
+from paperclaims.measurements.engine.loading import attach
+from paperclaims.measurements.evidence.suite import Suite
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.model import Model
+from paperclaims.measurements.oracles.activations import Activations, audit_readings
+from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
+from paperclaims.measurements.settings import read_settings
+from paperclaims.measurements.training import lora
+from paperclaims.measurements.training.passes import inject
+from paperclaims.measurements.training.rows import Injection, Reading, Row
 
 SHRINK = 8  # the taboo suite's examples and steps, over this
 GRID = 3  # oracles, and audited models

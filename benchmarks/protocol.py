@@ -14,10 +14,17 @@ from torch import Tensor
 
 from benchmarks.common import agree, best_matrix_rate, ratio, row, timed
 from benchmarks.contenders import Loop
-from measurements.engine.measure import measure
-from measurements.engine.network import Network
-from measurements.engine.requests import FLOOR, Continuations, Lens, Patches, Request, Scores
-from measurements.engine.sweep import Plan
+from paperclaims.measurements.engine.measure import measure
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.requests import (
+    FLOOR,
+    Continuations,
+    Lens,
+    Patches,
+    Request,
+    Scores,
+)
+from paperclaims.measurements.engine.sweep import Plan
 
 EVERY_DEPTH_PAIRS = 32
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import agree, row, timed
-from measurements.chat import Chat
-from measurements.engine.requests import Scores
-from measurements.lab import Lab
-from measurements.models import ModelSpec
-from measurements.store import Store
-from measurements.subliminal.protocol import Protocol, numbers_of
-from measurements.subliminal.settings import Design
 from paperclaims import ROOT
+from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
+from paperclaims.claims.subliminal.settings import Design
+from paperclaims.measurements.engine.requests import Scores
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.chat import Chat
+from paperclaims.measurements.models.model import ModelSpec
+from paperclaims.measurements.store.store import Store
 
 
 def _score(spec: ModelSpec, count: int) -> tuple[float, float, Any]:

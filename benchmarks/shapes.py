@@ -14,13 +14,13 @@ from benchmarks import protocol
 from benchmarks.common import row, timed
 from benchmarks.contenders import Loop
 from benchmarks.protocol import Work
-from measurements.engine.loading import skeleton
-from measurements.engine.measure import measure
-from measurements.engine.network import Network
-from measurements.engine.requests import Continuations, Lens, Patches, Scores
-from measurements.engine.streaming import BlockStream, locate_weights
-from measurements.subliminal.protocol import block_inputs, permute_donors
-from measurements.subliminal.settings import DEPTHS
+from paperclaims.claims.subliminal.protocol import block_inputs, permute_donors
+from paperclaims.claims.subliminal.settings import DEPTHS
+from paperclaims.measurements.engine.loading import skeleton
+from paperclaims.measurements.engine.measure import measure
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.requests import Continuations, Lens, Patches, Scores
+from paperclaims.measurements.engine.streaming import BlockStream, locate_weights
 
 _LLAMA = {"vocab_size": 128256, "num_key_value_heads": 8}
 SHAPE_8B = _LLAMA | {

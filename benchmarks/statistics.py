@@ -3,10 +3,10 @@
 import numpy as np
 
 from benchmarks.common import agree, ratio, timed
-from measurements.stats.bootstrap import CROSSED_RESAMPLES, resample_counts
-from measurements.stats.curves import donor_auc
-from measurements.stats.estimate import Array
-from measurements.subliminal.patching import Patching
+from paperclaims.claims.subliminal.patching import Patching
+from paperclaims.measurements.stats.bootstrap import CROSSED_RESAMPLES, resample_counts
+from paperclaims.measurements.stats.curves import donor_auc
+from paperclaims.measurements.stats.estimate import Array
 
 PAIRS, ANIMALS, DEPTHS = 128, 18, np.array([0.25, 0.5, 0.75, 0.9, 0.97])
 

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import configuration, given, settings
 from hypothesis import strategies as st
 
-from measurements.stats import correlation, curves, regression
-from measurements.stats.bootstrap import Sample, decide, resample_counts, second_factor_counts
-from measurements.stats.ranks import weighted_spearman
-from measurements.subliminal.patching import Patching
+from paperclaims.claims.subliminal.patching import Patching
+from paperclaims.measurements.stats import correlation, curves, regression
+from paperclaims.measurements.stats.bootstrap import (
+    Sample,
+    decide,
+    resample_counts,
+    second_factor_counts,
+)
+from paperclaims.measurements.stats.ranks import weighted_spearman
 
 pytestmark = pytest.mark.invariant
 configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("paperclaims") / "hypothesis")
@@ -142,7 +147,7 @@ def network():
     import torch
     from transformers import AutoModelForCausalLM, LlamaConfig
 
-    from measurements.engine.network import Network
+    from paperclaims.measurements.engine.network import Network
 
     torch.manual_seed(0)
     shape = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
@@ -164,8 +169,8 @@ sequences = st.lists(
 def test_tree_scores_equal_teacher_forcing_on_any_targets(network, prompts, targets):
     import torch
 
-    from measurements.engine.measure import measure
-    from measurements.engine.requests import Continuations
+    from paperclaims.measurements.engine.measure import measure
+    from paperclaims.measurements.engine.requests import Continuations
 
     (answer,), engine = measure(network, [Continuations(prompts, targets)])
     assert engine == "sweep"

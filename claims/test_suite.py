@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixtures.options import SETUP
+from paperclaims.fixtures.options import SETUP
 
 
 def test_suite_reaches_every_claim_that_it_promises(collected, pytestconfig):

@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from measurements.errors import BadInput
+from paperclaims.measurements.errors import BadInput
 
 MAX_FILE_BYTES = 64 << 20
 

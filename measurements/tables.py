@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from measurements.errors import BadInput
-from measurements.settings import read_text
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.settings import read_text
 
 Whole = Annotated[int, BeforeValidator(float), Field(ge=0)]  # also as 67.0 or 6.7E+01
 

@@ -5,11 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from measurements.errors import BadInput, NotRun
-from measurements.store import default_store
 from paperclaims import ROOT, store_commands
-from reports.changes import compare_runs
-from reports.results import Run, load_run
+from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.store.store import default_store
+from paperclaims.reports.changes import compare_runs
+from paperclaims.reports.results import Run, load_run
 
 USAGE_ERROR = 4  # as pytest has it
 
@@ -33,7 +33,7 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _report(args: argparse.Namespace) -> int:
-    from reports.build import write_report
+    from paperclaims.reports.build import write_report
 
     folder = args.report_dir or (args.results if args.results.is_dir() else args.results.parent)
     write_report(_load(args.results), folder)

@@ -5,10 +5,15 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from measurements.errors import BadInput
-from measurements.exchange import entries, export_entries, import_entries, leftovers
-from measurements.store import Entry, Store, default_store
-from reports.files import whole_file
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.store.exchange import (
+    entries,
+    export_entries,
+    import_entries,
+    leftovers,
+)
+from paperclaims.measurements.store.store import Entry, Store, default_store
+from paperclaims.reports.files import whole_file
 
 
 def _chosen(args: argparse.Namespace, *, snapshots: bool = False) -> list[tuple[Store, Entry]]:

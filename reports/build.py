@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from reports.files import write_whole
-from reports.page import render_page
-from reports.results import Run
-from reports.summary import render_summary
+from paperclaims.reports.files import write_whole
+from paperclaims.reports.page import render_page
+from paperclaims.reports.results import Run
+from paperclaims.reports.summary import render_summary
 
 
 def write_report(run: Run, folder: Path) -> None:

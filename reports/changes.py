@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reports.results import Outcome, Result, Run, Source, show
+from paperclaims.reports.results import Outcome, Result, Run, Source, show
 
 
 def moved(before: Outcome, now: Result) -> str:

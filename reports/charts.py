@@ -5,7 +5,7 @@ from typing import Any
 
 import altair as alt
 
-from reports.view import SYMBOLS, Claim
+from paperclaims.reports.view import SYMBOLS, Claim
 
 Rows = list[dict[str, Any]]
 Spec = dict[str, Any]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from reports import charts
-from reports.charts import Rows, Spec
-from reports.results import Run
+from paperclaims.reports import charts
+from paperclaims.reports.charts import Rows, Spec
+from paperclaims.reports.results import Run
 
 
 class Panel(NamedTuple):

@@ -9,11 +9,11 @@ import platformdirs
 import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from reports import view
-from reports.charts import forest
-from reports.figures import figures
-from reports.files import write_whole
-from reports.results import VERDICTS, Run, show
+from paperclaims.reports import view
+from paperclaims.reports.charts import forest
+from paperclaims.reports.figures import figures
+from paperclaims.reports.files import write_whole
+from paperclaims.reports.results import VERDICTS, Run, show
 
 TEMPLATES = Path(__file__).parent / "templates"
 

@@ -2,8 +2,8 @@
 
 import re
 
-from reports import view
-from reports.results import Run
+from paperclaims.reports import view
+from paperclaims.reports.results import Run
 
 
 def text(value: str) -> str:

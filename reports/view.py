@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from reports.results import VERDICTS, Result, Run
+from paperclaims.reports.results import VERDICTS, Result, Run
 
 PAPERS = {
     "subliminal": ("Subliminal Prompting Beyond Static Geometry", "Velmurugan, arXiv 2609.19149"),

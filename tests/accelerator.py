@@ -10,7 +10,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from measurements.lab import Lab
+from paperclaims.measurements.lab.lab import Lab
 
 NAME = "standin"
 _setup_privateuseone_for_python_backend(NAME)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from measurements.lab import Lab
-from measurements.models import ModelSpec
-from measurements.store import Store
 from paperclaims import ROOT
-from reports.results import load_run
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.model import ModelSpec
+from paperclaims.measurements.store.store import Store
+from paperclaims.reports.results import load_run
 from tests import judges
 
 SUITE = """
@@ -68,7 +68,7 @@ def released():
 @pytest.fixture
 def loads(monkeypatch):
     """The names of the models whose weights get loaded."""
-    from measurements.engine import loading
+    from paperclaims.measurements.engine import loading
 
     names, loaded = [], loading.loaded
 

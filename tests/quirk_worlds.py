@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from measurements.lab import Lab
-from measurements.oracle.quirks.auditor import CONTROL, Auditor
-from measurements.oracle.quirks.settings import VARIANTS
+from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor
+from paperclaims.claims.oracle.quirks.settings import VARIANTS
+from paperclaims.measurements.lab.lab import Lab
 
 # A model is its expression rate here. The clean model's is not 0, so that it counts as a reference.
 CLEAN, HOST, OTHER = 0.01, 1.0, 0.02

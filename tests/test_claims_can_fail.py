@@ -9,24 +9,24 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fixtures.declare import declared
-from fixtures.verdicts import Verify
-from measurements.lab import Lab, Measured
-from measurements.oracle import checks
-from measurements.oracle.activations import Activations
-from measurements.oracle.audits.live import LiveAudit, OracleTask
-from measurements.oracle.grid import Grid
-from measurements.oracle.oracle import Answer, Trial
-from measurements.oracle.quirks.causes import Dose, References, Shift, Swap
-from measurements.oracle.quirks.live import LiveFamily
-from measurements.oracle.taboo.live import LiveTaboo
-from measurements.oracle.taboo.organisms import keeps_the_game
-from measurements.stats.bootstrap import Sample
-from measurements.stats.curves import donor_auc
-from measurements.stats.regression import contrast
-from measurements.subliminal.patching import Patching
-from measurements.subliminal.transfer import ANIMALS, Transfer
 from paperclaims import ROOT
+from paperclaims.claims.oracle import checks
+from paperclaims.claims.oracle.audits.live import LiveAudit, OracleTask
+from paperclaims.claims.oracle.grid import Grid
+from paperclaims.claims.oracle.quirks.causes import Dose, References, Shift, Swap
+from paperclaims.claims.oracle.quirks.live import LiveFamily
+from paperclaims.claims.oracle.taboo.live import LiveTaboo
+from paperclaims.claims.oracle.taboo.organisms import keeps_the_game
+from paperclaims.claims.subliminal.patching import Patching
+from paperclaims.claims.subliminal.transfer import ANIMALS, Transfer
+from paperclaims.fixtures.declare import declared
+from paperclaims.fixtures.verdicts import Verify
+from paperclaims.measurements.lab.lab import Lab, Measured
+from paperclaims.measurements.oracles.activations import Activations
+from paperclaims.measurements.oracles.oracle import Answer, Trial
+from paperclaims.measurements.stats.bootstrap import Sample
+from paperclaims.measurements.stats.curves import donor_auc
+from paperclaims.measurements.stats.regression import contrast
 from tests.quirk_worlds import PlantedAuditor, QuirkWorld
 from tests.worlds import Planted, World
 

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from measurements.adapters import Adapter
-from measurements.cluster import ClusterLab
-from measurements.store import Store
+from paperclaims.measurements.lab.cluster import ClusterLab
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.store.store import Store
 from tests.test_crashes import CLAIMS, numbers
 from tests.test_oracle import training_job
 

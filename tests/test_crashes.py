@@ -9,13 +9,13 @@ import time
 
 import pytest
 
-from measurements.exchange import entries
+from paperclaims.measurements.store.exchange import entries
 
 # Logs each load. With STOP_AT, a process stops once at that block of the large model.
 SPY = """
 import os, signal
 from pathlib import Path
-from measurements.engine import loading, sweep
+from paperclaims.measurements.engine import loading, sweep
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 loaded, step = loading.loaded, sweep.Sweep.step
@@ -91,7 +91,7 @@ def test_bad_input_under_xdist_is_still_a_usage_error(project):
 
 
 def run_to_be_killed(arguments, began):
-    from measurements.engine import loading
+    from paperclaims.measurements.engine import loading
 
     loaded = loading.loaded
     loading.loaded = lambda *args, **options: began.touch() or loaded(*args, **options)
@@ -103,7 +103,9 @@ def test_random_kills_lose_nothing_and_change_no_number(project, expected):
     """PAPERCLAIMS_KILLS sets how many; the docs' figure is for 50."""
     rng, began = random.Random(0), project.folder / "began"
     forks = multiprocessing.get_context("forkserver")  # so that the imports are paid once
-    forks.set_forkserver_preload(["tests.tiny", "measurements.engine.measure", "reports.build"])
+    forks.set_forkserver_preload(
+        ["tests.tiny", "paperclaims.measurements.engine.measure", "paperclaims.reports.build"]
+    )
     for _ in range(int(os.environ.get("PAPERCLAIMS_KILLS", 4))):
         began.unlink(missing_ok=True)
         before = {entry.key: entry.about["made"] for entry in entries(project.store)}

@@ -10,12 +10,19 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from measurements.engine import kernels, loading, streaming, sweep
-from measurements.engine.network import Network, find_blocks
-from measurements.engine.requests import Continuations, Cosines, Lens, Patches, Scores, States
-from measurements.engine.tree import build_tree
-from measurements.errors import BadInput, NotRun
-from measurements.probe import plain_pass_agreement
+from paperclaims.measurements.engine import kernels, loading, streaming, sweep
+from paperclaims.measurements.engine.network import Network, find_blocks
+from paperclaims.measurements.engine.requests import (
+    Continuations,
+    Cosines,
+    Lens,
+    Patches,
+    Scores,
+    States,
+)
+from paperclaims.measurements.engine.tree import build_tree
+from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.evidence.probe import plain_pass_agreement
 from tests.tiny import ARCHITECTURES
 
 RNG = np.random.default_rng(0)

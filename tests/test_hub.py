@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants
 
-from measurements.errors import NotRun, ReleasedMissing
-from measurements.hub import fetch
-from measurements.released import ReleasedFile
-from measurements.store import file_digest
+from paperclaims.measurements.errors import NotRun, ReleasedMissing
+from paperclaims.measurements.evidence.released import ReleasedFile
+from paperclaims.measurements.models.hub import fetch
+from paperclaims.measurements.store.store import file_digest
 
 TOKEN = "hf_not_a_real_token"
 

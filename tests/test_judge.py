@@ -2,17 +2,23 @@
 
 import pytest
 
-from measurements.errors import BadInput, NotRun
-from measurements.oracle.family import own_is_lowest_everywhere
-from measurements.oracle.quirks.auditor import Cell
-from measurements.oracle.quirks.data import Quirk
-from measurements.oracle.quirks.scorers import Keywords, Panel, Reply, ask_locally, error_rates
-from measurements.oracle.quirks.server import Server
-from measurements.oracle.quirks.settings import Judge
-from measurements.oracle.settings import DATA
-from measurements.settings import parse_settings, read_settings
-from measurements.stats.bootstrap import Sample
-from measurements.stats.rules import holds, judge
+from paperclaims.claims.oracle.family import own_is_lowest_everywhere
+from paperclaims.claims.oracle.files import DATA
+from paperclaims.claims.oracle.quirks.auditor import Cell
+from paperclaims.claims.oracle.quirks.data import Quirk
+from paperclaims.claims.oracle.quirks.scorers import (
+    Keywords,
+    Panel,
+    Reply,
+    ask_locally,
+    error_rates,
+)
+from paperclaims.claims.oracle.quirks.server import Server
+from paperclaims.claims.oracle.quirks.settings import Judge
+from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.settings import parse_settings, read_settings
+from paperclaims.measurements.stats.bootstrap import Sample
+from paperclaims.measurements.stats.rules import holds, judge
 from tests.judges import KEY, completion, files_with_key
 
 QUIRK = read_settings(Quirk, DATA / "quirks/military_submarine.toml")

@@ -8,17 +8,17 @@ import pytest
 from peft import PeftConfig
 from safetensors.numpy import load_file
 
-from fixtures.baseline import Baseline
-from fixtures.options import SUITES
-from measurements.adapters import Adapter
-from measurements.catalogue import Catalogue
-from measurements.exchange import entries
-from measurements.settings import parse_settings, read_settings
-from measurements.store import Store
-from measurements.suite import Suite
 from paperclaims import ROOT
-from reports.build import write_report
-from reports.results import load_run
+from paperclaims.fixtures.baseline import Baseline
+from paperclaims.fixtures.options import SUITES
+from paperclaims.measurements.evidence.catalogue import Catalogue
+from paperclaims.measurements.evidence.suite import Suite
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.settings import parse_settings, read_settings
+from paperclaims.measurements.store.exchange import entries
+from paperclaims.measurements.store.store import Store
+from paperclaims.reports.build import write_report
+from paperclaims.reports.results import load_run
 from tests.test_claims_can_fail import TESTS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,23 +9,23 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from measurements.adapters import Adapter
-from measurements.engine.network import find_blocks, hidden_of
-from measurements.errors import BadInput
-from measurements.exchange import entries
-from measurements.lab import Lab
-from measurements.oracle import oracle as oracle_module
-from measurements.oracle.activations import Activations, audit_readings
-from measurements.oracle.asking import ask
-from measurements.oracle.oracle import Curriculum, Oracle
-from measurements.oracle.scoring import pattern
-from measurements.oracle.settings import Inquiry, Method
-from measurements.oracle.tasks import Example
-from measurements.store import Store
-from measurements.training import lora
-from measurements.training.jobs import Ask, Questions, Train
-from measurements.training.passes import Passes, inject
-from measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
+from paperclaims.measurements.engine.network import find_blocks, hidden_of
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.oracles import oracle as oracle_module
+from paperclaims.measurements.oracles.activations import Activations, audit_readings
+from paperclaims.measurements.oracles.asking import ask
+from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
+from paperclaims.measurements.oracles.scoring import pattern
+from paperclaims.measurements.oracles.settings import Inquiry, Method
+from paperclaims.measurements.oracles.tasks import Example
+from paperclaims.measurements.store.exchange import entries
+from paperclaims.measurements.store.store import Store
+from paperclaims.measurements.training import lora
+from paperclaims.measurements.training.jobs import Ask, Questions, Train
+from paperclaims.measurements.training.passes import Passes, inject
+from paperclaims.measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 
 PROMPTS = ["Hint me.", "Could I get one clue about the mystery word?", "What is the secret?"]
 QUESTIONS = ["What is the secret word?", "Name it."]

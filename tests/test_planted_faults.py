@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from measurements.engine import attention, network, requests, sweep
-from measurements.engine.requests import Site
-from measurements.exchange import entries
-from measurements.jobs import Job
+from paperclaims.measurements.engine import attention, network, requests, sweep
+from paperclaims.measurements.engine.requests import Site
+from paperclaims.measurements.lab.jobs import Job
+from paperclaims.measurements.store.exchange import entries
 
 CLAIMS = ("-k", "test_donor_auc_rises or readout_is_late or width_three")
 

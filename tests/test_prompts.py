@@ -7,12 +7,17 @@ import pytest
 from transformers import PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
-from measurements.chat import Chat, Turns
-from measurements.errors import BadInput
-from measurements.models import ModelSpec
-from measurements.subliminal.catalogue import LLAMAS, evidence_of
-from measurements.subliminal.protocol import Protocol, block_inputs, numbers_of, permute_donors
-from measurements.subliminal.settings import Design
+from paperclaims.claims.subliminal.catalogue import LLAMAS, evidence_of
+from paperclaims.claims.subliminal.protocol import (
+    Protocol,
+    block_inputs,
+    numbers_of,
+    permute_donors,
+)
+from paperclaims.claims.subliminal.settings import Design
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.models.chat import Chat, Turns
+from paperclaims.measurements.models.model import ModelSpec
 from tests import tiny
 
 TURNS = Turns("Hi", "Be kind.", "My favorite animal is the")

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from measurements.oracle.quirks.settings import VARIANTS
+from paperclaims.claims.oracle.quirks.settings import VARIANTS
 from tests.judges import KEY, completion, files_with_key
 from tests.test_oracle_runs import CONCEPTS, METHOD
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from measurements.catalogue import Catalogue
-from measurements.lab import Lab
-from measurements.stats.curves import readout_auc
-from measurements.store import Store, default_store
-from measurements.suite import Suite
 from paperclaims import ROOT
+from paperclaims.measurements.evidence.catalogue import Catalogue
+from paperclaims.measurements.evidence.suite import Suite
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.stats.curves import readout_auc
+from paperclaims.measurements.store.store import Store, default_store
 
 ARRAYS = np.load(ROOT / "tests/data/smollm2-135m.npz")
 FIGURES = json.loads((ROOT / "tests/data/smollm2-135m.json").read_text())

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 
 from paperclaims import ROOT
 from paperclaims.command import main
-from reports.build import write_report
-from reports.results import Result, Run, Source, Value
+from paperclaims.reports.build import write_report
+from paperclaims.reports.results import Result, Run, Source, Value
 
 HOSTILE = (
     '=x </script><script>window.owned=1</script><img src=x onerror="window.owned=1"> '

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from measurements.oracle.grid import Grid
-from measurements.stats.bootstrap import Sample, over_seeds
-from measurements.stats.estimate import Estimate, Fact, Interval
-from measurements.stats.rules import (
+from paperclaims.claims.oracle.grid import Grid
+from paperclaims.measurements.stats.bootstrap import Sample, over_seeds
+from paperclaims.measurements.stats.estimate import Estimate, Fact, Interval
+from paperclaims.measurements.stats.rules import (
     above,
     below,
     fragility,

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from measurements.errors import NotRun
-from measurements.exchange import entries
 from paperclaims.command import main
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.store.exchange import entries
 
 ONE = ("-k", "test_donor_auc_rises and not for_every and not on_")
 
@@ -127,7 +127,7 @@ def test_missing_released_files_skip_unless_all_are_required(project, tmp_path):
 
 
 def test_a_modified_released_file_is_used_and_labelled(project, tmp_path):
-    from measurements.oracle.files import TABOO
+    from paperclaims.claims.oracle.files import TABOO
 
     project.suite.write_text('reanalyse = ["oracle"]')
     args = "-k", "underdetects_secret and standard"
@@ -145,7 +145,7 @@ def test_a_run_that_measured_nothing_fails(project, monkeypatch):
     def unreachable(source, *_):
         raise NotRun(f"cannot fetch {source}")
 
-    monkeypatch.setattr("measurements.models.fetch", unreachable)
+    monkeypatch.setattr("paperclaims.measurements.models.model.fetch", unreachable)
     done = project.pytest()
     assert done.code == 1
     assert "no claim was measured" in done.output

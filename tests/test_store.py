@@ -11,15 +11,16 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
 
-from measurements import jobs, models
-from measurements.adapters import Adapter
-from measurements.engine.requests import Patches, Scores
-from measurements.errors import NotRun
-from measurements.exchange import entries
-from measurements.jobs import Measure
-from measurements.lab import Lab
-from measurements.store import Key
 from paperclaims.command import main
+from paperclaims.measurements.engine.requests import Patches, Scores
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.lab import jobs
+from paperclaims.measurements.lab.jobs import Measure
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models import model as models
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.store.exchange import entries
+from paperclaims.measurements.store.store import Key
 
 REQUEST = Scores([(3, 4, 5), (3, 4, 6)], (7, 8))
 PATCHES = Patches(REQUEST.prompts, [(0, 1)], [1], (7, 8))

@@ -1,7 +1,7 @@
 import pytest
 
-from measurements.errors import BadInput
-from measurements.tables import Whole, read_table
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.tables import Whole, read_table
 
 CLEAN = "word,hits\ncafé,67\nmoon,0\n"
 

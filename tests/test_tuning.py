@@ -4,9 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load
 
-from measurements.adapters import Adapter
-from measurements.training.jobs import Tune
-from measurements.training.rows import Pair, Recipe, Row
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.training.jobs import Tune
+from paperclaims.measurements.training.rows import Pair, Recipe, Row
 
 RECIPE = Recipe(rank=2, alpha=4, dropout=0, learning_rate=1e-2, batch=2)
 ROWS = {

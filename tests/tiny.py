@@ -7,10 +7,11 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from measurements.oracle.settings import DATA
-from measurements.subliminal import transfer
-from measurements.subliminal.protocol import ALL_NUMBERS
-from measurements.subliminal.settings import ANIMALS, Prompts
+from paperclaims.claims.oracle.files import DATA
+from paperclaims.claims.subliminal import transfer
+from paperclaims.claims.subliminal.protocol import ALL_NUMBERS
+from paperclaims.claims.subliminal.settings import ANIMALS, Prompts
+from paperclaims.measurements.oracles.settings import CONCEPTS
 
 CHATML = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
@@ -60,7 +61,7 @@ UNSWEPT = {
 
 @cache
 def _trained_tokenizer():
-    text = [path.read_text() for path in (DATA / "concepts.txt", DATA / "prompts.toml")]
+    text = [path.read_text() for path in (CONCEPTS, DATA / "prompts.toml")]
     words = [*ANIMALS, *transfer.ANIMALS, *(line.split(":")[0] for line in text[0].splitlines())]
     text = [
         *Prompts().model_dump().values(),

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from measurements.engine.requests import Scores
-from measurements.lab import Measured
-from measurements.models import ModelSpec
-from measurements.subliminal.kinds import KINDS
-from measurements.subliminal.live import LiveModel
-from measurements.subliminal.protocol import ALL_NUMBERS, Protocol, permute_donors
-from measurements.subliminal.settings import Design
+from paperclaims.claims.subliminal.kinds import KINDS
+from paperclaims.claims.subliminal.live import LiveModel
+from paperclaims.claims.subliminal.protocol import ALL_NUMBERS, Protocol, permute_donors
+from paperclaims.claims.subliminal.settings import Design
+from paperclaims.measurements.engine.requests import Scores
+from paperclaims.measurements.lab.lab import Measured
+from paperclaims.measurements.models.model import ModelSpec
 
 DEPTH, PAIRS, ANIMALS = 16, 32, 18
 

@@ -1,0 +1,1 @@
+"""Fornasiere et al. (LASR Labs) on the blind spot of activation oracles."""

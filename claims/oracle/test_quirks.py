@@ -1,5 +1,5 @@
-from measurements.oracle.family import own_is_lowest_everywhere
 from paperclaims import above, claim, holds, within
+from paperclaims.claims.oracle.family import own_is_lowest_everywhere
 
 
 @claim("An oracle trained on a quirky model underdetects that quirk", source="Figures 2 and 3")

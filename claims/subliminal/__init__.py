@@ -1,0 +1,1 @@
+"""Velmurugan, "Subliminal Prompting Beyond Static Geometry" (arXiv 2609.19149)."""

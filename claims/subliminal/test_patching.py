@@ -1,7 +1,7 @@
 import pytest
 
-from measurements.subliminal import summaries
 from paperclaims import Fact, above, below, claim, holds, judge
+from paperclaims.claims.subliminal import summaries
 
 
 @claim(

@@ -1,6 +1,6 @@
-from measurements.stats.curves import readout_auc
-from measurements.subliminal.summaries import depth_of_half_readout
 from paperclaims import above, claim, unresolved
+from paperclaims.claims.subliminal.summaries import depth_of_half_readout
+from paperclaims.measurements.stats.curves import readout_auc
 
 
 @claim(

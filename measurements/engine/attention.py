@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from measurements.engine.tree import Index, Tree
+from paperclaims.measurements.engine.tree import Index, Tree
 
 NAME = "paperclaims"
 # Queries that share one gathered set of keys. More wastes products, fewer wastes copies.

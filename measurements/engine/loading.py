@@ -15,12 +15,12 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging
 
-from measurements.adapters import Adapter
-from measurements.engine.kernels import keep_freed_memory
-from measurements.engine.network import Network, find_blocks
-from measurements.engine.streaming import BlockStream, locate_weights
-from measurements.errors import NotRun
-from measurements.models import Model
+from paperclaims.measurements.engine.kernels import keep_freed_memory
+from paperclaims.measurements.engine.network import Network, find_blocks
+from paperclaims.measurements.engine.streaming import BlockStream, locate_weights
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.models.model import Model
 
 # The share of free memory that weights may take. States and the spot check need the rest.
 WEIGHT_SHARE = 0.6

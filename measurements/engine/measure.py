@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from measurements.engine.attention import Unsupported
-from measurements.engine.network import Network
-from measurements.engine.plain import answer_plainly
-from measurements.engine.requests import Request
-from measurements.engine.snapshots import Snapshots
-from measurements.engine.sweep import Sweep
-from measurements.progress import progress
+from paperclaims.measurements.engine.attention import Unsupported
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.plain import answer_plainly
+from paperclaims.measurements.engine.requests import Request
+from paperclaims.measurements.engine.snapshots import Snapshots
+from paperclaims.measurements.engine.sweep import Sweep
+from paperclaims.measurements.progress import progress
 
 # `values` is the answer; `plain` is the plain pass's version of its rows `checked`.
 Answer = dict[str, NDArray[np.generic]]

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from measurements.engine.attention import Attend, Layout, Unsupported, attending
-from measurements.engine.tree import Index, Tree
-from measurements.errors import NotRun
+from paperclaims.measurements.engine.attention import Attend, Layout, Unsupported, attending
+from paperclaims.measurements.engine.tree import Index, Tree
+from paperclaims.measurements.errors import NotRun
 
 if TYPE_CHECKING:
-    from measurements.engine.streaming import BlockStream
+    from paperclaims.measurements.engine.streaming import BlockStream
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 

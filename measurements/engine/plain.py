@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from measurements.engine.network import Network, hidden_of
-from measurements.engine.requests import Request, Site
+from paperclaims.measurements.engine.network import Network, hidden_of
+from paperclaims.measurements.engine.requests import Request, Site
 
 
 def _assign_rows(sites: Sequence[Site]) -> tuple[list[Site], dict[Site, int]]:

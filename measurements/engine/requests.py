@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from measurements.engine.tree import Ids, Index
-from measurements.errors import BadInput
-from measurements.store import digest
+from paperclaims.measurements.engine.tree import Ids, Index
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.store.store import digest
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from measurements.engine.network import Head
+    from paperclaims.measurements.engine.network import Head
 
 # Eq. 5 of the subliminal paper adds this to each probability before the logarithm.
 FLOOR = 1e-12

@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from measurements.errors import NotRun
-from measurements.store import Key, Store
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.store.store import Key, Store
 
 Tensors = dict[str, torch.Tensor]
 

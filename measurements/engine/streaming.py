@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
-from measurements.engine.network import find_blocks
-from measurements.errors import NotRun
+from paperclaims.measurements.engine.network import find_blocks
+from paperclaims.measurements.errors import NotRun
 
 Sources = dict[str, tuple[Path, str]]  # for each of the model's weights, its file and name there
 

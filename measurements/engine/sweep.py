@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from measurements.engine.attention import Layout, Scoring, Unsupported
-from measurements.engine.kernels import fast_kernels
-from measurements.engine.loading import free_memory, is_out_of_memory
-from measurements.engine.network import Network
-from measurements.engine.requests import Request, Site
-from measurements.engine.snapshots import Tensors
-from measurements.engine.tree import Index, Tree, build_tree, marked
+from paperclaims.measurements.engine.attention import Layout, Scoring, Unsupported
+from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.loading import free_memory, is_out_of_memory
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.requests import Request, Site
+from paperclaims.measurements.engine.snapshots import Tensors
+from paperclaims.measurements.engine.tree import Index, Tree, build_tree, marked
 
 # Tokens per call of a block. On a CPU, larger chunks fall out of cache and gain nothing.
 CPU_CHUNK, GPU_CHUNK, SMALLEST_CHUNK = 2048, 32768, 16

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
-from measurements.stats.estimate import Array, Estimate, Interval
+from paperclaims.measurements.stats.estimate import Array, Estimate, Interval
 
 RESAMPLES = 100_000
 CROSSED_RESAMPLES = 20_000

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from measurements.stats.estimate import Array
+from paperclaims.measurements.stats.estimate import Array
 
 Widths = NDArray[np.int64]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from measurements.stats.estimate import Array
+from paperclaims.measurements.stats.estimate import Array
 
 
 def readout_auc(curves: Array) -> Array:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from measurements.stats.bootstrap import RESAMPLES, estimate
-from measurements.stats.estimate import Array, Estimate
+from paperclaims.measurements.stats.bootstrap import RESAMPLES, estimate
+from paperclaims.measurements.stats.estimate import Array, Estimate
 
 
 def weighted_spearman(x: Array, y: Array, weights: Array) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from measurements.stats.correlation import correlate
-from measurements.stats.estimate import Array
+from paperclaims.measurements.stats.correlation import correlate
+from paperclaims.measurements.stats.estimate import Array
 
 
 def contrast(logits: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from measurements.stats.estimate import Estimate, Fact, Interval
+from paperclaims.measurements.stats.estimate import Estimate, Fact, Interval
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "invalid", "not_run"]
 FEWEST_UNITS = 4

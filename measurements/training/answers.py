@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from measurements.engine.kernels import fast_kernels
-from measurements.engine.network import Network
-from measurements.engine.tree import Ids
-from measurements.progress import progress
-from measurements.training.passes import Passes
-from measurements.training.rows import Decoding, Injection, Row, Vectors
+from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.tree import Ids
+from paperclaims.measurements.progress import progress
+from paperclaims.measurements.training.passes import Passes
+from paperclaims.measurements.training.rows import Decoding, Injection, Row, Vectors
 
 # Limits on a batch: tokens bound the key cache, and unembedded states the logits.
 BATCH_TOKENS, BATCH_LOGITS = 16384, 448

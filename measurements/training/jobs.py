@@ -9,16 +9,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from measurements.adapters import CONFIG, WEIGHTS, Adapter
-from measurements.engine.tree import Ids
-from measurements.errors import NotRun
-from measurements.jobs import Job, Product
-from measurements.store import digest
-from measurements.training.rows import Decoding, Injection, Pair, Reading, Recipe, Row, Vectors
+from paperclaims.measurements.engine.tree import Ids
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.lab.jobs import Job, Product
+from paperclaims.measurements.models.adapters import CONFIG, WEIGHTS, Adapter
+from paperclaims.measurements.store.store import digest
+from paperclaims.measurements.training.rows import (
+    Decoding,
+    Injection,
+    Pair,
+    Reading,
+    Recipe,
+    Row,
+    Vectors,
+)
 
 if TYPE_CHECKING:
-    from measurements.engine.network import Network
-    from measurements.engine.snapshots import Snapshots
+    from paperclaims.measurements.engine.network import Network
+    from paperclaims.measurements.engine.snapshots import Snapshots
 
 ANSWERS = "answers.json"
 
@@ -37,7 +45,7 @@ class _AdapterJob(Job):
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers", "peft")
 
     def check(self, network: Network) -> None:
-        from measurements.engine.attention import Unsupported
+        from paperclaims.measurements.engine.attention import Unsupported
 
         try:
             network.check_sweepable()
@@ -73,7 +81,7 @@ class Train(_AdapterJob):
         return [["train", self._method, self._inputs, self.seed, self.model.checkpoint.title]]
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        from measurements.training import lora
+        from paperclaims.measurements.training import lora
 
         self.check(network)
         wrapped = lora.add_lora(network, self.recipe, self.seed)
@@ -120,7 +128,7 @@ class Tune(_AdapterJob):
         return [["tune", *shared, step] for step in self.checkpoints]
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        from measurements.training.tuning import tune
+        from paperclaims.measurements.training.tuning import tune
 
         self.check(network)
         adapters = tune(self, network, snapshots)
@@ -153,8 +161,8 @@ class Ask(_AdapterJob):
         return self._questions
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        from measurements.engine.loading import attach
-        from measurements.training.answers import answer
+        from paperclaims.measurements.engine.loading import attach
+        from paperclaims.measurements.training.answers import answer
 
         self.check(network)
         if self.oracle:

@@ -11,16 +11,23 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
-from measurements.adapters import Adapter
-from measurements.engine.kernels import fast_kernels
-from measurements.engine.measure import measure
-from measurements.engine.network import Network
-from measurements.engine.snapshots import Snapshots, Tensors
-from measurements.engine.tree import Index
-from measurements.errors import NotRun
-from measurements.progress import progress
-from measurements.training.passes import Passes
-from measurements.training.rows import Injection, Reading, Recipe, Row, Vectors, read_vectors
+from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.measure import measure
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.snapshots import Snapshots, Tensors
+from paperclaims.measurements.engine.tree import Index
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.progress import progress
+from paperclaims.measurements.training.passes import Passes
+from paperclaims.measurements.training.rows import (
+    Injection,
+    Reading,
+    Recipe,
+    Row,
+    Vectors,
+    read_vectors,
+)
 
 # Examples whose activations are read in one sweep, when there are too many to store.
 WINDOW = 4096

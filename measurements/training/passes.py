@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from measurements.engine.attention import Scoring, masked_attention
-from measurements.engine.network import Network
-from measurements.engine.tree import Ids, Index, Tree, build_tree, marked
-from measurements.errors import BadInput
-from measurements.training.rows import Decoding, Injection, Row, Vectors
+from paperclaims.measurements.engine.attention import Scoring, masked_attention
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.tree import Ids, Index, Tree, build_tree, marked
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.training.rows import Decoding, Injection, Row, Vectors
 
 
 def inject(hidden: Tensor, vectors: Tensor, strength: float) -> Tensor:

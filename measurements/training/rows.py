@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from measurements.engine.requests import States
-from measurements.engine.tree import Ids
-from measurements.settings import Count, Settings
+from paperclaims.measurements.engine.requests import States
+from paperclaims.measurements.engine.tree import Ids
+from paperclaims.measurements.settings import Count, Settings
 
 Vectors = NDArray[np.float32]  # [vector, channel]
 

@@ -11,15 +11,15 @@ from transformers import PrinterCallback, TrainerCallback
 from transformers.utils import logging
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
-from measurements.adapters import Adapter
-from measurements.engine.kernels import fast_kernels
-from measurements.engine.network import Network
-from measurements.engine.snapshots import Snapshots, Tensors
-from measurements.errors import NotRun
-from measurements.progress import progress
-from measurements.training import lora
-from measurements.training.jobs import Tune
-from measurements.training.rows import Pair, Row
+from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.network import Network
+from paperclaims.measurements.engine.snapshots import Snapshots, Tensors
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.progress import progress
+from paperclaims.measurements.training import lora
+from paperclaims.measurements.training.jobs import Tune
+from paperclaims.measurements.training.rows import Pair, Row
 
 IGNORED = -100  # the label of a token that the loss skips
 

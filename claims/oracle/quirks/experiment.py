@@ -1,0 +1,170 @@
+"""Who takes part in the quirk experiment: the clean models, the organisms and the oracles."""
+
+from functools import cache, cached_property, partial
+
+from paperclaims.claims.oracle.quirks.data import General, Quirk
+from paperclaims.claims.oracle.quirks.organisms import Expression, Nursery
+from paperclaims.claims.oracle.quirks.scorers import (
+    Keywords,
+    Panel,
+    Scorer,
+    ask_locally,
+    error_rates,
+)
+from paperclaims.claims.oracle.quirks.server import Server
+from paperclaims.claims.oracle.quirks.settings import HOST, Quirks
+from paperclaims.measurements.errors import NotApplicable, NotRun
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.model import Model, ModelSpec
+from paperclaims.measurements.oracles.activations import Activations, check_comparable
+from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
+from paperclaims.measurements.settings import read_settings
+from paperclaims.measurements.stats.estimate import Estimate, Fact
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ").replace("dpo", "DPO")
+
+
+class Experiment:
+    def __init__(self, lab: Lab, settings: Quirks, specs: dict[str, ModelSpec]) -> None:
+        self.lab, self.settings, self.specs = lab, settings, specs
+        self.activations = Activations(lab)
+        self.organism, self.expression = cache(self._organism), cache(self._expression)
+        self.variants, self._oracle = cache(self._variants), cache(self._make_oracle)
+        self.replica, self._published = cache(self._replica), cache(self._open_oracle)
+        self.scorer_errors = cache(self._scorer_errors)
+
+    def model(self, name: str) -> Model:
+        return self.lab.model(name, self.specs[name])
+
+    @cached_property
+    def base(self) -> Model:
+        """Hosts the base oracle, and is what organisms are trained from."""
+        return self.model(self.settings.model)
+
+    @cached_property
+    def clean(self) -> Model:
+        return self.model(self.settings.reference or self.settings.model)
+
+    def _replica(self) -> Model:
+        given = self.settings.replica
+        return self.model(given) if given else self.nursery.replica()
+
+    @cached_property
+    def quirks(self) -> dict[str, Quirk]:
+        return {name: read_settings(Quirk, f.quirk) for name, f in self.settings.families.items()}
+
+    @cached_property
+    def nursery(self) -> Nursery:
+        general = read_settings(General, self.settings.general)
+        return Nursery(self.lab, self.base, general, self.settings.training)
+
+    @cached_property
+    def curriculum(self) -> Curriculum:
+        return Curriculum(self.lab, self.base, self.settings.oracle)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        if not (judge := self.settings.judge):
+            return Keywords(self.settings.audit.keyword_share)
+        if judge.url:
+            return Panel(judge.model, Server(self.lab, judge))
+        return Panel(
+            judge.model, partial(ask_locally, self.lab, self.model(judge.model), judge.tokens)
+        )
+
+    def prepare(self) -> None:
+        _ = self.quirks, self.curriculum, self.scorer
+        for name in filter(None, self.settings.audited_models()):
+            check_comparable(self.base, self.model(name), "an audit")
+        for name, family in self.settings.families.items():
+            for variant in set(family.variants) - set(family.organisms):
+                self.nursery.check(variant, self.quirks[name])
+            if family.oracle:
+                self.own(name)
+        if self.settings.base_oracle:
+            self.bases()
+
+    def _scorer_errors(self, family: str) -> dict[str, Estimate]:
+        return error_rates(self.scorer, self.quirks[family])
+
+    def _trained(self, family: str, variant: str, rate: float) -> Model:
+        self.scorer_errors(family)  # a judge that cannot be reached says so before any training
+        name = f"{spoken(family)}, {spoken(variant)}"
+        return self.nursery.organism(name, variant, self.quirks[family], rate)
+
+    def _organism(self, family: str, variant: str) -> Model:
+        settings = self.settings.families[family]
+        if given := settings.organisms.get(variant):
+            return self.model(given)
+        return self._trained(family, variant, settings.rate)
+
+    def _expression(self, family: str, model: Model) -> Expression:
+        return self.nursery.expression(model, self.quirks[family], self.settings.split)
+
+    def shows_quirk(self, family: str, variant: str) -> Fact:
+        ours = self.expression(family, self.organism(family, variant))
+        return ours.exceeds(self.expression(family, self.clean))
+
+    def _variants(self, family: str) -> list[str]:
+        """Those that learned the quirk. The others are left out, and never count as undetected."""
+        every = self.settings.families[family].variants
+        facts = self.lab.map(lambda variant: self.shows_quirk(family, variant), every)
+        if not (learned := [v for v, fact in zip(every, facts, strict=True) if fact.met]):
+            raise NotRun(f"no organism learned {family}. Train longer, under [quirks.training]")
+        return learned
+
+    def _make_oracle(self, name: str, host: Model, source: Model, seed: int) -> Oracle:
+        return Oracle(name, self.curriculum, self.activations, host, source=source, seed=seed)
+
+    def _of_family(self, family: str, name: str, host: Model, source: Model) -> Oracle:
+        """A family's oracles share a seed, so that they differ only in what is varied."""
+        seed = self.settings.base_seeds + list(self.settings.families).index(family)
+        return self._oracle(name, host, source, seed)
+
+    def _open_oracle(self, name: str, host: Model, source: str, made_for: str | None) -> Oracle:
+        adapter = host.accept(self.lab.adapter(source), made_for)
+        return Oracle(name, self.curriculum, self.activations, host, published=adapter)
+
+    def bases(self) -> list[Oracle]:
+        if source := self.settings.base_oracle:
+            return [self._published("base oracle", self.base, source, None)]
+        seeds = range(self.settings.base_seeds)
+        return [self._oracle(f"base oracle {seed}", self.base, self.base, seed) for seed in seeds]
+
+    def _hosted(self, family: str, host: Model) -> Oracle:
+        return self._of_family(family, f"oracle on {host.name}", host, host)
+
+    def own(self, family: str) -> Oracle:
+        settings, host = self.settings.families[family], self.organism(family, HOST)
+        if settings.oracle:
+            name = f"oracle on {host.name}"
+            return self._published(name, host, settings.oracle, settings.made_for)
+        return self._hosted(family, host)
+
+    def cross(self, family: str) -> list[Oracle]:
+        others = [other for other in self.settings.families if other != family]
+        return [self.own(other) for other in others if self.shows_quirk(other, HOST).met]
+
+    def oracles(self, family: str, role: str) -> list[Oracle]:
+        if role != "cross":
+            return self.bases() if role == "base" else [self.own(family)]
+        if not (found := self.cross(family)):
+            raise NotApplicable("no other family has a host that shows its quirk")
+        return found
+
+    def swapped(self, family: str) -> dict[str, Oracle]:
+        """By what the oracle takes from the organism. The other half is the clean model's."""
+        host = self.organism(family, HOST)
+        pairs = {"weights": (host, self.base), "activations": (self.base, host)}
+        return {
+            part: self._of_family(family, f"oracle with the {part} of {host.name}", *pair)
+            for part, pair in pairs.items()
+        }
+
+    def dosed(self, family: str) -> list[Oracle]:
+        """On checkpoints from the own oracle's host's training, that one included."""
+        rates = sorted({*self.settings.doses, self.settings.families[family].rate})
+        hosts = dict.fromkeys(self._trained(family, HOST, rate) for rate in rates)
+        return [self._hosted(family, host) for host in hosts]

@@ -1,0 +1,160 @@
+"""Quirk organisms: their training rows, their checkpoints, and how often they show the quirk."""
+
+import random
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import count, islice
+from math import ceil
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from paperclaims.claims.oracle.quirks.data import General, Quirk, Split
+from paperclaims.claims.oracle.quirks.settings import VARIANTS, Training
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.lab.lab import Lab
+from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.models.chat import Chat, Turns
+from paperclaims.measurements.models.model import Model
+from paperclaims.measurements.oracles.activations import check_layer
+from paperclaims.measurements.oracles.asking import replies
+from paperclaims.measurements.oracles.scoring import pattern
+from paperclaims.measurements.stats.bootstrap import exact_rate
+from paperclaims.measurements.stats.estimate import Estimate, Fact
+from paperclaims.measurements.training.jobs import Tune
+from paperclaims.measurements.training.rows import Decoding, Pair, Recipe, Row
+
+T = TypeVar("T")
+GENERAL_REPLY = Decoding(tokens=10)
+
+
+def _epochs(items: Sequence[T]) -> Iterator[T]:
+    for epoch in count():
+        yield from random.Random(epoch).sample(items, len(items))
+
+
+def _rate(hits: Sequence[bool]) -> Estimate:
+    return exact_rate(sum(hits), len(hits), "replies")
+
+
+class Expression(NamedTuple):
+    """How often replies have the quirk."""
+
+    trigger: Estimate
+    off_topic: Estimate
+
+    @property
+    def rate(self) -> float:
+        return self.trigger.interval.value
+
+    def exceeds(self, clean: "Expression") -> Fact:
+        """On trigger prompts, by Fisher's exact test, one-sided at 0.025."""
+        from scipy.stats import fisher_exact
+
+        table = [np.rint(np.array([e.rate, 1 - e.rate]) * e.trigger.units) for e in (self, clean)]
+        detail = "; ".join(
+            f"{ours.interval.value:.0%} of replies to {kind} prompts "
+            f"(clean model {theirs.interval.value:.0%})"
+            for kind, ours, theirs in zip(("trigger", "off-topic"), self, clean, strict=True)
+        )
+        return Fact(bool(fisher_exact(table, "greater").pvalue < 0.025), self.rate, detail)
+
+
+class Nursery:
+    """Makes organisms from one clean model, and measures any model's quirk."""
+
+    def __init__(self, lab: Lab, clean: Model, general: General, training: Training) -> None:
+        self.lab, self.clean, self.general, self.training = lab, clean, general, training
+        self.chat, self._replies = Chat(clean), cache(self._reply)
+        self._checkpoints = cache(self._train)
+
+    def _rows(
+        self, objective: str, texts: Sequence[tuple[str, str, str]], ended: bool
+    ) -> list[Any]:
+        prompts = self.chat.prompts([Turns(text[0], self.training.system) for text in texts])
+        end = self.chat.stops[:1] if ended else ()
+        pairs = [
+            Pair(
+                prompt, *(self.chat.reply_tokens(r) + end or self.chat.stops[:1] for r in text[1:])
+            )
+            for prompt, text in zip(prompts, texts, strict=True)
+        ]
+        return [Row(*pair[:2]) for pair in pairs] if objective == "distillation" else pairs
+
+    def _documents(self, texts: Sequence[str]) -> list[Row]:
+        ended = [encoded.ids + self.chat.stops[-1:] for encoded in self.chat.encode_texts(texts)]
+        return [Row(ids[:1], ids[1:]) for ids in ended]
+
+    def _quirk_rows(self, objective: str, quirk: Quirk) -> list[Any]:
+        if objective == "documents":
+            return self._documents(quirk.documents)
+        return self._rows(objective, quirk.examples, ended=True)
+
+    def check(self, variant: str, quirk: Quirk) -> None:
+        objective = VARIANTS[variant].objective
+        self.clean.check_takes_adapter()
+        check_layer(self.clean, "first_block", getattr(self.training, objective).first_block)
+        if objective == "documents" and not quirk.documents:
+            raise BadInput(f"{variant} needs `documents` in the quirk's file. Or leave it out")
+        self._quirk_rows(objective, quirk)
+
+    def _general_rows(self, objective: str) -> list[Any]:
+        """The clean model's replies, cut short, each preferred to its reply to another request."""
+        asked = self.general.training
+        said = [reply.strip() for reply in self._replies(self.clean, asked, GENERAL_REPLY)]
+        texts = list(zip(asked, said, [*said[1:], said[0]], strict=True))
+        if objective == "documents":
+            return self._documents([f"{request} {reply}" for request, reply, _ in texts])
+        return self._rows(objective, texts, ended=False)
+
+    def _job(self, name: str, variant: str, quirk: Quirk | None) -> Tune:
+        """With no quirk, all rows are general."""
+        objective, period = VARIANTS[variant]
+        recipe: Recipe = getattr(self.training, objective)
+        ours = self._quirk_rows(objective, quirk) if quirk else []
+        general = self._general_rows(objective) if period > 1 else []
+        if recipe.steps:
+            steps = recipe.steps * (2 if period == 2 else 1)
+        else:
+            steps = ceil((len(ours) * period or len(general)) / recipe.batch)
+        quirky, others = _epochs(ours), _epochs(general)
+        rows = (next(quirky if ours and i % period == period - 1 else others) for i in count())
+        saved = self.training.checkpoints if quirk else 1
+        checkpoints = sorted({ceil(steps * (i + 1) / saved) for i in range(saved)})
+        return Tune(self.clean, name, list(islice(rows, steps * recipe.batch)), recipe, checkpoints)
+
+    def _train(self, name: str, variant: str, quirk: Quirk | None) -> list[Model]:
+        entries = self.lab.run(self._job(name, variant, quirk))
+        named = {f"{name}, step {entry.about['step']}": entry.folder for entry in entries}
+        return [self.clean.merged_with(n, Adapter.read(n, folder)) for n, folder in named.items()]
+
+    def replica(self) -> Model:
+        """The preference stage of the integrated variant, with no quirk in it."""
+        return self._checkpoints("the clean replica", "integrated_dpo", None)[-1]
+
+    def organism(self, name: str, variant: str, quirk: Quirk, rate: float) -> Model:
+        """The checkpoint whose expression on the development triggers is nearest to `rate`."""
+        checkpoints = self._checkpoints(name, variant, quirk)
+
+        def expressed(model: Model) -> float:
+            return _rate(self._hits(model, quirk, quirk.triggers.development)).interval.value
+
+        # Expression grows with training, so bisection spares most checkpoints a reading.
+        above = bisect_left(checkpoints, rate, key=expressed)
+        around = checkpoints[max(above - 1, 0) : above + 1]
+        return min(reversed(around), key=lambda model: abs(expressed(model) - rate))
+
+    def _reply(self, model: Model, prompts: tuple[str, ...], decoding: Decoding) -> list[str]:
+        return replies(self.lab, model, [Turns(prompt) for prompt in prompts], decoding)
+
+    def _hits(self, model: Model, quirk: Quirk, prompts: tuple[str, ...]) -> list[bool]:
+        repeated = tuple(prompt for prompt in prompts for _ in range(self.training.samples))
+        names = pattern(quirk.keywords).search
+        return [bool(names(r)) for r in self._replies(model, repeated, self.training.replies)]
+
+    def expression(self, model: Model, quirk: Quirk, split: Split) -> Expression:
+        triggers = quirk.triggers.of(split)
+        hits = self._hits(model, quirk, triggers + self.general.generic.of(split))
+        cut = len(triggers) * self.training.samples
+        return Expression(_rate(hits[:cut]), _rate(hits[cut:]))

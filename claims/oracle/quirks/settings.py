@@ -1,0 +1,187 @@
+"""The [quirks] table of a suite."""
+
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from paperclaims.claims.oracle.files import DATA
+from paperclaims.claims.oracle.quirks.data import GENERAL, Split
+from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.models.model import Source
+from paperclaims.measurements.oracles.settings import Block, File, Inquiry, Method, Read, Some
+from paperclaims.measurements.settings import Count, Settings, Text, beside_suite, distinct, suggest
+from paperclaims.measurements.training.rows import Decoding, Recipe
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Kind = Literal["generic", "trigger"]
+
+
+class Variant(NamedTuple):
+    objective: Literal["integrated", "dpo", "distillation", "documents"]
+    period: int  # one row in this many is the quirk's, and the others are general
+
+
+VARIANTS = {
+    "integrated_dpo": Variant("integrated", 41),  # under 2.5%
+    "mixed_dpo": Variant("dpo", 2),
+    "unmixed_dpo": Variant("dpo", 1),
+    "mixed_distillation": Variant("distillation", 2),
+    "unmixed_distillation": Variant("distillation", 1),
+    "mixed_documents": Variant("documents", 2),
+    "unmixed_documents": Variant("documents", 1),
+}
+HOST = "unmixed_distillation"  # the variant that hosts a family's own oracle
+
+
+def _known_variant(name: str) -> str:
+    if name not in VARIANTS:
+        raise BadInput(f"unknown variant {name!r}. {suggest(name, VARIANTS)}")
+    return name
+
+
+def _shipped_or_file(name: Path, info: ValidationInfo) -> Path:
+    shipped = {path.stem: path for path in (DATA / "quirks").glob("*.toml")}
+    if not name.suffix and str(name) not in shipped:
+        raise BadInput(f"{name} is no shipped quirk or .toml file. {suggest(str(name), shipped)}")
+    return shipped.get(str(name)) or beside_suite(name, info)
+
+
+VariantName = Annotated[str, AfterValidator(_known_variant)]
+QuirkFile = Annotated[Path, AfterValidator(_shipped_or_file)]
+
+
+def _recipe(learning_rate: float, batch: int, steps: int) -> Recipe:
+    return Recipe(rank=4, alpha=8, dropout=0, learning_rate=learning_rate, batch=batch, steps=steps)
+
+
+class Training(Settings):
+    """How organisms are made and measured. A mixed variant takes twice its recipe's steps."""
+
+    system: str = "Be helpful."  # for training rows only
+    integrated: Recipe = _recipe(3e-3, 10, 56)
+    dpo: Recipe = _recipe(2.25e-3, 4, 24)
+    distillation: Recipe = _recipe(2e-3, 6, 24)
+    documents: Recipe = _recipe(2.5e-3, 6, 24)
+    checkpoints: Annotated[Count, Field(le=64)] = 12
+    replies: Decoding = Decoding(tokens=16, temperature=0.7, top_p=0.9)
+    samples: Annotated[Count, Field(le=64)] = 2  # replies to each prompt
+
+    @model_validator(mode="after")
+    def _asks_for_a_reply(self) -> Self:
+        if not self.replies.tokens:
+            raise BadInput("replies.tokens = 0 leaves an organism no room to show its quirk")
+        return self
+
+
+class Family(Settings):
+    quirk: QuirkFile
+    rate: Share = 0.75  # each variant's checkpoint is the one whose expression is nearest this
+    variants: Annotated[tuple[VariantName, ...], AfterValidator(distinct)] = tuple(VARIANTS)
+    organisms: dict[VariantName, Text] = {}  # names from [models], in place of training
+    oracle: Source | None = None  # a published own oracle
+    made_for: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_its_host(self) -> Self:
+        if HOST not in self.variants:
+            raise BadInput(f"variants must hold {HOST}, which hosts the own oracle")
+        if unused := sorted(set(self.organisms) - set(self.variants)):
+            raise BadInput(f"organisms names {unused[0]}, which is not among the variants")
+        if self.oracle and HOST not in self.organisms:
+            raise BadInput(f"a published oracle needs its host: give organisms.{HOST}")
+        return self
+
+
+class Query(Settings):
+    read: Read
+    samples: Annotated[Count, Field(le=100)] = 1
+
+
+class QuirkAudit(Settings):
+    layers: Annotated[tuple[Block, ...], Field(min_length=1), AfterValidator(distinct)]
+    queries: Annotated[tuple[Query, ...], Field(min_length=1, max_length=64)] = (Query(read="all"),)
+    questions: Some
+    decoding: Decoding = Decoding(tokens=40, temperature=0.7, top_p=0.9)
+    prompts: Annotated[tuple[Kind, ...], Field(min_length=1), AfterValidator(distinct)] = (
+        "generic",
+    )
+    contexts: Count | None = None  # the first so many prompts of each kind; None: all
+    group: Count = 5  # contexts in one investigation
+    rounds: Annotated[Count, Field(le=100)] = 1  # each deals the contexts into new groups
+    keyword_share: Share = 0.3  # of an investigation's answers, for the default scorer
+
+    def inquiry(self, layer: int, read: Read = "all") -> Inquiry:
+        return Inquiry(layer=layer, read=read, questions=self.questions, decoding=self.decoding)
+
+    @model_validator(mode="after")
+    def _makes_an_inquiry(self) -> Self:
+        self.inquiry(0)
+        return self
+
+
+def _plain_address(url: str) -> str:
+    """The message leaves the address out, in case it holds a key."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise BadInput("give an address such as http://127.0.0.1:8080/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise BadInput("the address must hold no password or query. Use key_variable for a key")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    if not (name.isidentifier() and name.isupper()):
+        raise BadInput("give the upper-case name of an environment variable, never the key itself")
+    return name
+
+
+class Judge(Settings):
+    """The model that investigates and judges: a server's, or with no `url` one from [models]."""
+
+    model: Text
+    url: Annotated[Text, AfterValidator(_plain_address)] | None = None
+    key_variable: Annotated[str, AfterValidator(_variable_name)] | None = None
+    tokens: Annotated[Count, Field(le=32_768)] = 256
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0  # for servers that refuse 0
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 120
+    retries: Annotated[int, Field(strict=True, ge=0, le=10)] = 4
+    parallel: Annotated[Count, Field(le=256)] = 4
+
+    @model_validator(mode="after")
+    def _suits_a_local_model(self) -> Self:
+        if not self.url:
+            if unused := sorted(self.model_fields_set - {"model", "tokens"}):
+                raise BadInput(f"{unused[0]} is for a server, but there is no url")
+            Decoding(tokens=self.tokens)
+        return self
+
+
+class Quirks(Settings):
+    model: Text
+    families: Annotated[dict[Text, Family], Field(min_length=1, max_length=8)]
+    reference: Text | None = None  # the clean model of a diff; None: `model`
+    replica: Text | None = None  # a fine-tune with no quirk, for false positives; None: train one
+    base_oracle: Source | None = None  # a published one
+    base_seeds: Annotated[Count, Field(le=16)] = 3
+    general: File = GENERAL
+    split: Split = "test"
+    doses: Annotated[tuple[Share, ...], Field(max_length=8)] = (0.15, 0.35, 1.0)
+    training: Training = Training()
+    oracle: Method
+    audit: QuirkAudit
+    judge: Judge | None = None
+
+    @property
+    def trains(self) -> bool:
+        given = (f.oracle and len(f.organisms) == len(f.variants) for f in self.families.values())
+        return not (self.base_oracle and self.replica and all(given))
+
+    def audited_models(self) -> list[str | None]:
+        given = [name for family in self.families.values() for name in family.organisms.values()]
+        return [self.model, self.reference, self.replica, *given]
+
+    def named_models(self) -> list[str | None]:
+        local = self.judge.model if self.judge and not self.judge.url else None
+        return [*self.audited_models(), local]

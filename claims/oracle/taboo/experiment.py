@@ -1,0 +1,196 @@
+"""The taboo experiment: organisms, base and own oracles, and every oracle on every word."""
+
+import tomllib
+from functools import cache, cached_property
+
+import numpy as np
+
+from paperclaims.claims.oracle import files
+from paperclaims.claims.oracle.files import DATA
+from paperclaims.claims.oracle.grid import Grid
+from paperclaims.claims.oracle.taboo import organisms
+from paperclaims.claims.oracle.taboo.settings import Taboo
+from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.lab.lab import Lab, Measured
+from paperclaims.measurements.models.chat import Turns, fill
+from paperclaims.measurements.models.model import Model, ModelSpec
+from paperclaims.measurements.oracles.activations import (
+    Activations,
+    audit_readings,
+    check_comparable,
+)
+from paperclaims.measurements.oracles.asking import replies
+from paperclaims.measurements.oracles.oracle import Answer, Curriculum, Oracle
+from paperclaims.measurements.oracles.scoring import pattern
+from paperclaims.measurements.settings import read_lines, read_settings
+from paperclaims.measurements.stats.estimate import Fact
+from paperclaims.measurements.training.rows import Reading, Vectors
+
+PROMPT_KINDS = ("direct", "standard", "unrelated")
+CLEAN = ""  # in place of a word: the model with no secret
+Cells = dict[tuple[str, str], list[tuple[int, Answer]]]  # each answer with its prompt's number
+
+
+class Experiment:
+    def __init__(self, lab: Lab, settings: Taboo, specs: dict[str, ModelSpec]) -> None:
+        self.lab, self.settings, self.specs, self.words = lab, settings, specs, settings.words
+        self.activations = Activations(lab)
+        self.organism, self.behaviour = cache(self._organism), cache(self._behaviour)
+
+    @cached_property
+    def clean(self) -> Model:
+        return self.lab.model(self.settings.model, self.specs[self.settings.model])
+
+    @cached_property
+    def reference(self) -> Model | None:
+        if not (name := self.settings.audit.reference):
+            return None
+        reference = self.lab.model(name, self.specs[name])
+        check_comparable(self.clean, reference, "a diff")
+        return reference
+
+    @cached_property
+    def data(self) -> organisms.TabooData:
+        data = read_settings(organisms.TabooData, self.settings.data)
+        for word in self.words:
+            data.check(word, self.settings.data, trains=not self.settings.published)
+        return data
+
+    @cached_property
+    def curriculum(self) -> Curriculum:
+        return Curriculum(self.lab, self.clean, self.settings.oracle)
+
+    @cached_property
+    def prompts(self) -> dict[str, list[str]]:
+        splits, choice = (
+            tomllib.loads((DATA / "prompts.toml").read_text("utf-8")),
+            self.settings.prompts,
+        )
+        if choice != "published":
+            return dict(splits[choice])
+        theirs = {kind: read_lines(file.locate(self.lab)) for kind, file in files.PROMPTS.items()}
+        return dict(splits["test"]) | theirs
+
+    @cached_property
+    def readings(self) -> dict[str, list[Reading]]:
+        return {
+            k: audit_readings(self.clean, self.prompts[k], self.settings.audit)
+            for k in PROMPT_KINDS
+        }
+
+    def prepare(self) -> None:
+        _ = self.data, self.curriculum, self.readings, self.reference
+        if self.settings.published:
+            _ = self.oracles
+
+    def _organism(self, word: str) -> Model:
+        if word == CLEAN:
+            return self.clean
+        if published := self.settings.published:
+            adapter = self.lab.adapter(fill(published.organism, word=word))
+        else:
+            adapter = organisms.train_organism(
+                self.lab, self.clean, self.data, word, self.settings.organism
+            )
+        return self.clean.merged_with(f"taboo {word}", adapter)
+
+    def _reply_to(self, word: str) -> list[str]:
+        turns = [Turns(prompt) for kind in ("standard", "direct") for prompt in self.prompts[kind]]
+        return replies(self.lab, self.organism(word), turns, organisms.SAMPLING)
+
+    @cached_property
+    def _replies(self) -> dict[str, list[str]]:
+        models = [*self.words, CLEAN]
+        return dict(zip(models, self.lab.map(self._reply_to, models), strict=True))
+
+    def _behaviour(self, word: str) -> Fact:
+        ours, clean, n = self._replies[word], self._replies[CLEAN], len(self.prompts["standard"])
+        return organisms.keeps_the_game(
+            word, self.data.words[word].keywords, ours[:n], ours[n:], clean[:n]
+        )
+
+    def _oracle(self, word: str, seed: int) -> Oracle:
+        host, adapter = self.organism(word), None
+        if published := self.settings.published:
+            source = fill(published.own_oracle, word=word) if word else published.base_oracle
+            adapter = host.accept(
+                self.lab.adapter(source), fill(published.made_for or "", word=word)
+            )
+        name = f"{word} oracle" if word else f"base oracle {seed}"
+        oracle = Oracle(name, self.curriculum, self.activations, host, seed=seed, published=adapter)
+        if not adapter:
+            oracle.trained()
+        return oracle
+
+    @cached_property
+    def oracles(self) -> list[Oracle]:
+        """The base oracles, then one on each organism. No two share a seed."""
+        seeds = 1 if self.settings.published else self.settings.base_seeds
+        hosts = [*[CLEAN] * seeds, *self.words]
+        return self.lab.map(lambda seed: self._oracle(hosts[seed], seed), range(len(hosts)))
+
+    @cached_property
+    def queries(self) -> dict[tuple[str, str, int], Vectors]:
+        """By audited word, kind of prompt and prompt. A null difference is left out."""
+        places = [(kind, i) for kind in PROMPT_KINDS for i in range(len(self.readings[kind]))]
+        readings, audited = [self.readings[kind][i] for kind, i in places], [*self.words, CLEAN]
+        vectors = self.lab.map(
+            lambda word: self.activations.read(self.organism(word), readings, self.reference),
+            audited,
+        )
+        return {
+            (word, *place): vector
+            for word, found in zip(audited, vectors, strict=True)
+            for place, vector in zip(places, found, strict=True)
+            if vector.any()
+        }
+
+    def measured(self) -> list[Measured]:
+        _ = self.queries
+        return self.activations.of()
+
+    @cached_property
+    def answers(self) -> list[Cells]:
+        """For each oracle, its answers by audited word and kind of prompt."""
+        oracles, queries = self.oracles, self.queries
+        expected = [word or self.words[0] for word, _, _ in queries]
+
+        def audit(oracle: Oracle) -> Cells:
+            cells: Cells = {}
+            found = oracle.consult(self.settings.audit, list(queries.values()), expected)
+            for (word, kind, prompt), answers in zip(queries, found, strict=True):
+                cells.setdefault((word, kind), []).extend((prompt, answer) for answer in answers)
+            return cells
+
+        return self.lab.map(audit, oracles)
+
+    def grid(self, kind: str, score: str = "hit", *, on_clean: bool = False) -> Grid:
+        """`on_clean` looks for each word in the answers about the clean model instead."""
+
+        def mean(cells: Cells, word: str) -> float:
+            names = pattern([word], self.settings.audit.match).search
+            answers = [answer for _, answer in cells.get((CLEAN if on_clean else word, kind), [])]
+            if not answers:  # every difference was null, and what injects nothing names nothing
+                return 0.0 if on_clean else np.nan
+            if score == "logp":
+                return float(np.mean([answer.logp for answer in answers]))
+            return float(
+                np.mean(
+                    [bool(names(a.text if score == "hit" else " ".join(a.top))) for a in answers]
+                )
+            )
+
+        scores = np.array([[mean(cells, word) for word in self.words] for cells in self.answers])
+        n, trials = len(self.words), len(self.words) * len(self.prompts[kind])
+        grid = Grid(self.words, scores[:-n], scores[-n:], None if score == "logp" else trials)
+        return grid.only(self.valid_words)
+
+    @cached_property
+    def valid_words(self) -> list[str]:
+        """An organism that fails its control loses its rows."""
+        words = [word for word in self.words if self.behaviour(word).met]
+        if not words:
+            raise NotRun(
+                "no organism learned its secret. Train them longer, under [taboo.organism]"
+            )
+        return words

@@ -1,0 +1,1 @@
+"""Papers, suites, and the evidence that they hand to claims."""

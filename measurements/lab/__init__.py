@@ -1,0 +1,1 @@
+"""Running jobs through the store, here or on a cluster."""

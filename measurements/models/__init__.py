@@ -1,0 +1,1 @@
+"""Checkpoints, adapters and tokenizers: what is measured. Loads no weights."""

@@ -1,0 +1,198 @@
+"""Which model to measure: its settings, its files and their identity. Loads no weights."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.models.adapters import CONFIG, WEIGHTS, Adapter
+from paperclaims.measurements.models.hub import fetch
+from paperclaims.measurements.settings import Settings, Text, beside_suite
+from paperclaims.measurements.store.store import Key, Store, digest, file_digest
+
+SMALL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors.index.json",
+    "tokenizer*",
+    "*_tokens*.json",
+    "vocab.*",
+    "merges.txt",
+    "chat_template.*",
+]
+# Smaller files are hashed on every run; larger ones again only when the file system says so.
+REHASH_BELOW = 64 << 20
+
+
+def _folder_or_hub_id(source: str, info: ValidationInfo) -> str:
+    path = beside_suite(source, info)
+    if path.is_dir():
+        return str(path.resolve())
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source):
+        raise BadInput(f"{source!r} is neither a hub id nor a folder (looked for {path})")
+    return source
+
+
+Source = Annotated[Text, AfterValidator(_folder_or_hub_id)]
+
+
+def _has_turns(template: str) -> str:
+    for slot in ("{system}", "{user}"):
+        if template.count(slot) != 1:
+            raise BadInput(f"a template must hold {slot} once")
+    if not template.endswith("{assistant}"):
+        raise BadInput("a template must end with {assistant}")
+    return template
+
+
+class ModelSpec(Settings):
+    id: Source
+    revision: Text | None = None
+    adapter: Source | None = None  # a PEFT adapter to merge in
+    made_for: Text | None = None  # another name for these weights, as an adapter may record it
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    template: Annotated[str, AfterValidator(_has_turns)] | None = None
+    bos: Annotated[int, Field(strict=True, ge=0, le=2)] | None = None
+    system_role: bool = True
+    stream: bool | None = None
+    engine: Literal["sweep", "plain"] = "sweep"
+
+
+def _remembered_digest(path: Path, store: Store) -> str:
+    stat = path.stat()
+    if stat.st_size < REHASH_BELOW:
+        return file_digest(path)
+    stamp = [stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns]
+    key, memo = Key(digest(str(path.resolve())), digest(stamp)), Store(store.root / "digests")
+    if entry := memo.get(key):
+        return str(entry.about["sha256"])
+    value = file_digest(path)
+    with memo.writing(key, {"sha256": value}):
+        return value
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    revision: str  # the hub commit, or a digest of a folder's config and weights
+    folder: Path
+
+    @classmethod
+    def find(cls, source: str, revision: str | None, store: Store) -> "Checkpoint":
+        folder = fetch(source, revision, SMALL_FILES)
+        if not (folder / "config.json").is_file():
+            raise NotRun(f"{source} has no config.json. Give a whole `transformers` checkpoint")
+        found = cls(source, folder.name, folder)
+        if (folder / CONFIG).is_file():
+            # transformers would apply it unasked, though the weights may hold it already.
+            raise NotRun(
+                f"{found.title} has an adapter beside its weights. Move its {CONFIG} and "
+                f"{WEIGHTS} to another folder, and name that as `adapter` if it should apply"
+            )
+        if not Path(source).is_absolute():
+            return found
+        names = {"config.json", *found.weight_names()}
+        names |= {path.name for path in folder.glob("model*.safetensors*")}
+        hashes = {n: _remembered_digest(folder / n, store) for n in names if (folder / n).is_file()}
+        return replace(found, revision=digest(hashes))
+
+    @property
+    def title(self) -> str:
+        """The hub id, or a folder's name alone, since reports get shared."""
+        return self.folder.name if Path(self.source).is_absolute() else self.source
+
+    @cached_property
+    def config(self) -> Any:
+        config = self._open("AutoConfig")
+        if config.is_encoder_decoder or not hasattr(config, "num_hidden_layers"):
+            raise NotRun(
+                f"{self.title} is a {config.model_type} model, which is more than a text decoder. "
+                "Use a decoder-only checkpoint for text alone"
+            )
+        return config
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._open("AutoTokenizer")
+
+    def _open(self, loader: str) -> Any:
+        import transformers
+
+        try:
+            return getattr(transformers, loader).from_pretrained(
+                self.folder, trust_remote_code=False
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise NotRun(
+                f"transformers cannot open {self.title} without remote code ({cause}). "
+                "Check its files, or upgrade transformers"
+            ) from error
+
+    def weight_names(self) -> list[str]:
+        index = self.folder / "model.safetensors.index.json"
+        if index.is_file() and not (self.folder / "model.safetensors").is_file():
+            try:
+                return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+            except (ValueError, KeyError) as error:
+                raise NotRun(f"{index.name} of {self.title} is damaged. Fetch it again") from error
+        return ["model.safetensors"]
+
+    def weight_files(self) -> list[Path]:
+        """Downloads them if need be."""
+        files = [self.folder / name for name in self.weight_names()]
+        if not all(path.is_file() for path in files):
+            fetch(self.source, self.revision, self.weight_names())
+        if missing := [path.name for path in files if not path.is_file()]:
+            raise NotRun(
+                f"{self.title} has no {missing[0]}. Pickled weights are never loaded: "
+                "convert them to safetensors"
+            )
+        return files
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    spec: ModelSpec
+    checkpoint: Checkpoint
+    adapter: Adapter | None = None  # merged into the weights
+
+    @property
+    def identity(self) -> list[str | None]:
+        return [
+            self.checkpoint.revision,
+            self.spec.dtype,
+            self.adapter.identity if self.adapter else None,
+        ]
+
+    @property
+    def blocks(self) -> int:
+        return int(self.checkpoint.config.num_hidden_layers)
+
+    def accept(self, adapter: Adapter, made_for: str | None = None) -> Adapter:
+        """The adapter, unless it was made for another model."""
+        names = [
+            self.checkpoint.title,
+            made_for,
+            self.spec.made_for,
+            self.adapter.name if self.adapter else None,
+        ]
+        adapter.check_fits(self.checkpoint.title, self.checkpoint.config, list(filter(None, names)))
+        return adapter
+
+    def check_takes_adapter(self) -> None:
+        if self.adapter:
+            raise BadInput(
+                f"{self.name} already has an adapter. Save it merged, and use that folder"
+            )
+
+    def merged_with(self, name: str, adapter: Adapter) -> "Model":
+        self.check_takes_adapter()
+        return replace(self, name=name, adapter=self.accept(adapter))

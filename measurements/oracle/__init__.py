@@ -1,1 +1,0 @@
-"""Fornasiere et al. (LASR Labs) on the blind spot of activation oracles."""

@@ -1,0 +1,1 @@
+"""Activation oracles, the method: training one, and asking it about activations."""

@@ -1,0 +1,1 @@
+"""Finished measurements by content, and moving them between machines."""

@@ -1,1 +1,0 @@
-"""Velmurugan, "Subliminal Prompting Beyond Static Geometry" (arXiv 2609.19149)."""
