@@ -1,14 +1,16 @@
 """The format of `results.json`, from which every report is built."""
 
 import math
+from codecs import BOM_UTF8
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from pydantic import AfterValidator, BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
-Verdict = Literal["supported", "contradicted", "inconclusive", "invalid", "not_run"]
+# `not_run`: the evidence could not be had. `error`: the claim's code crashed.
+Verdict = Literal["supported", "contradicted", "inconclusive", "invalid", "not_run", "error"]
 Evidence = Literal["replication", "reanalysis", "extension"]
-VERDICTS: tuple[Verdict, ...] = ("supported", "contradicted", "inconclusive", "invalid", "not_run")
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 # JSON has no NaN, so a value that is not finite is null.
 Number = Annotated[
     float | None, AfterValidator(lambda x: x if x is None or math.isfinite(x) else None)
@@ -46,9 +48,36 @@ class Check(BaseModel):
     detail: str
 
 
+class AsPublished(BaseModel):
+    """The same estimate under the paper's own method, which decides nothing."""
+
+    interval: Range
+    verdict: Verdict
+    method: str = ""
+
+
+class Placebo(BaseModel):
+    """How often the claim was supported on its data rearranged so that it is false."""
+
+    description: str = ""
+    draws: int
+    supported: int
+
+
+class Key(NamedTuple):
+    paper: str
+    claim: str
+    subject: str
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"{self.claim} on {self.subject} ({self.evidence})"
+
+
 class Outcome(BaseModel):
     """What baselines and comparisons of runs go by."""
 
+    paper: str = ""  # a key of `Run.papers`, or "" for a claim of no paper
     claim: str
     subject: str
     evidence: Evidence
@@ -57,39 +86,69 @@ class Outcome(BaseModel):
     interval: Range | None = None
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.claim, self.subject, self.evidence
+    def key(self) -> Key:
+        return Key(self.paper, self.claim, self.subject, self.evidence)
+
+    @property
+    def measured(self) -> bool:
+        return self.verdict not in ("not_run", "error")
 
 
 class Result(Outcome):
+    # What was declared
     role: Literal["claim", "control"] = "claim"
-    study: str
     statement: str
+    quantity: str = ""  # what the estimate is, in words that fit an axis
     source: str = ""  # the place in the paper
-    group: str = ""
-    setting: str = ""
+    ours: bool = False  # a check of our own, which the paper does not claim
+    reported: list[Value] = []
     rule: str = ""
     meaning: str = ""
-    marks: list[float] = []
-    detail: str = ""  # a count in words, or why it was not run or is invalid
+    marks: list[float] = []  # the rule's thresholds
+
+    # What it ran on
+    group: str = ""
+    setting: str = ""
+    series: str = ""  # the ordered series of models that the subject belongs to
+    position: Number = None  # its place along that series
+    sources: list[str] = []  # keys of `Run.sources`
+
+    # What was found
+    detail: str = ""  # a count in words, or why it is invalid or was not measured
     method: str = ""
     units: int | None = None
     points: dict[str, Number] = {}
-    reported: list[Value] = []
-    fragile: list[str] = []
+    p_value: Number = None  # one-sided, for a directional rule
+    as_published: AsPublished | None = None
+    figures: list[dict[str, Any]] = []  # that the claim attached
+
+    # How far to trust it
+    generalises_over: list[str] = []  # the factors that the interval resamples
+    limited_to: list[str] = []  # the factors that it holds fixed
+    main_factor: str = ""  # the one that carries most of the variance
+    hint: str = ""  # what would settle an inconclusive result
     units_to_settle: int | None = None
+    fragile: list[str] = []
     controls: list[Check] = []
-    sources: list[str] = []  # keys of `Run.sources`
-    tolerance: float | None = None  # None: the estimate may lie anywhere in the interval
-    is_noise: bool = False
-    rerun: str = ""
-    change: str = ""  # what moved since the baseline
+    placebo: Placebo | None = None
+
+    # The gate
+    tolerance: float | None = None  # of the quantity's scale. None: it rests on training
+    is_noise: bool = False  # the estimate is rounding error
+    change: str = ""  # what moved since the baseline, which fails the run
+    drift: str = ""  # a verdict that flipped within known noise, which does not
     failed: bool = False  # whether it turned the run red
+    rerun: str = ""
 
     @property
     def figure(self) -> str:
         """The estimate and interval, or the count in words."""
         return show(self.estimate, self.interval) if self.interval else self.detail
+
+    @property
+    def unchecked(self) -> list[Check]:
+        """The controls that this evidence cannot show."""
+        return [check for check in self.controls if check.verdict == "not_run"]
 
 
 class Source(BaseModel):
@@ -97,10 +156,23 @@ class Source(BaseModel):
     evidence: Evidence
     group: str = ""
     provenance: dict[str, str] = {}
+    modified_files: list[str] = []  # released files that differ from their pinned hashes
     prompts: dict[str, list[str]] = {}
     notes: list[str] = []
     context: list[Value] = []
     tables: dict[str, list[dict[str, Any]]] = {}
+
+
+class PaperInfo(BaseModel):
+    """What a paper declares about itself, so that a report needs none of its code."""
+
+    title: str
+    authors: str = ""
+    link: str = ""
+    thesis: str = ""
+    main_claims: list[str] = []  # claim ids
+    replicable: bool = False  # it says which runs count as a replication
+    figures: list[dict[str, Any]] = []
 
 
 class Invariant(BaseModel):
@@ -109,7 +181,7 @@ class Invariant(BaseModel):
 
 
 class Run(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     suite: str
     started: str
     seconds: float = 0
@@ -118,9 +190,25 @@ class Run(BaseModel):
     versions: dict[str, str] = {}
     notes: list[str] = []
     problems: list[str] = []  # what turned the run red, apart from single results
+    papers: dict[str, PaperInfo] = {}  # in the order to show them; format 1 had none
     results: list[Result] = []
     sources: dict[str, Source] = {}
     invariants: list[Invariant] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and data.get("format") == 1):
+            return data
+        old = _Format1.model_validate(data)
+        for result in old.results:
+            result["paper"] = result.pop("study", "")
+            if str(result.get("detail")).startswith("it stopped with an error"):
+                result["verdict"] = "error"
+        for source in old.sources.values():
+            states = dict(source.get("provenance") or {}).items()
+            source["modified_files"] = [n for n, s in states if str(s).startswith("MODIFIED")]
+        return data | {"format": 2, "results": old.results, "sources": old.sources}
 
     @property
     def claims(self) -> list[Result]:
@@ -135,18 +223,27 @@ class Run(BaseModel):
 
     @property
     def modified_files(self) -> list[str]:
-        states = (item for source in self.sources.values() for item in source.provenance.items())
-        return sorted({name for name, state in states if state.startswith("MODIFIED")})
+        return sorted({name for source in self.sources.values() for name in source.modified_files})
+
+
+class _Format1(BaseModel):
+    """The parts of a run that format 2 changed."""
+
+    results: list[dict[str, Any]] = []
+    sources: dict[str, dict[str, Any]] = {}
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    if problem["loc"] == ("format",) and isinstance(problem["input"], int):
+        return f"it has format {problem['input']}. Upgrade paperclaims to open it"
+    return f"{'.'.join(map(str, problem['loc']))} {problem['msg']}".strip()
 
 
 def load_run(path: Path) -> Run:
     """From `results.json`, or from the report folder that holds it."""
     path = path / "results.json" if path.is_dir() else path
     try:
-        return Run.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return Run.model_validate_json(path.read_bytes().removeprefix(BOM_UTF8))
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise ValueError(
-            f"{path} is not a results file of format 1: {place} {problem['msg']}"
-        ) from None
+        raise ValueError(f"cannot read {path} as results: {first_problem(error)}") from None

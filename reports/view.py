@@ -18,7 +18,7 @@ EVIDENCE = {
     "extension": "measured now on other models or settings: whether the finding carries over, "
     "not whether the paper is right",
 }
-SYMBOLS = dict(zip(VERDICTS, ("✓", "✗", "?", "⊘", "·"), strict=True))
+SYMBOLS = dict(zip(VERDICTS, ("✓", "✗", "?", "⊘", "·", "!"), strict=True))
 _OPENINGS = {
     "replication": "Measured again on the paper's models",
     "reanalysis": "On the authors' released figures",
@@ -108,7 +108,7 @@ class Paper:
 def papers(run: Run) -> list[Paper]:
     grouped: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in run.claims:
-        grouped[result.study][result.claim].append(result)
+        grouped[result.paper][result.claim].append(result)
     order = sorted(grouped, key=lambda study: (study != "subliminal", study != "oracle"))
     return [Paper(s, [Claim(name, found) for name, found in grouped[s].items()]) for s in order]
 

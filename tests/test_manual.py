@@ -55,7 +55,7 @@ def test_files_of_format_1_open_whole(tmp_path):
     assert PeftConfig.from_pretrained(found["adapter"].folder).r == 1
     run = load_run(old / "results.json")
     baseline = Baseline(old / "my.baseline.json")
-    assert {r.key for r in run.results if r.verdict != "not_run"} == set(baseline.entries)
+    assert {r.key[1:] for r in run.results if r.verdict != "not_run"} == set(baseline.entries)
     assert not any(baseline.change(result, run.sources_of(result)) for result in run.results)
     write_report(run, tmp_path / "rebuilt")
     assert run.claims[0].claim in (tmp_path / "rebuilt/index.html").read_text()

@@ -22,7 +22,7 @@ def result(claim, verdict, **fields):
     defaults = {
         "subject": "small",
         "evidence": "extension",
-        "study": "subliminal",
+        "paper": "subliminal",
         "statement": claim.replace("_", " "),
         "estimate": 0.2,
         "interval": (0.1, 0.3),
