@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.paths import user_path
 
 MAX_FILE_BYTES = 64 << 20
 
@@ -55,8 +56,7 @@ def read_lines(path: Path) -> list[str]:
 
 def beside_suite(path: str | Path, info: ValidationInfo) -> Path:
     """Paths in a suite are relative to the suite's file."""
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / Path(path).expanduser()
+    return user_path(path, (info.context or {}).get("folder"))
 
 
 def _list_or_file(value: Any, info: ValidationInfo) -> Any:
