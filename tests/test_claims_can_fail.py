@@ -20,7 +20,7 @@ from paperclaims.claims.oracle.taboo.organisms import keeps_the_game
 from paperclaims.claims.subliminal.patching import Patching
 from paperclaims.claims.subliminal.transfer import ANIMALS, Transfer
 from paperclaims.fixtures.declare import declared
-from paperclaims.fixtures.verdicts import Verify
+from paperclaims.fixtures.verify import Verify
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.oracles.activations import Activations
 from paperclaims.measurements.oracles.oracle import Answer, Trial
