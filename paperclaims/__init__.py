@@ -23,6 +23,8 @@ from paperclaims.measurements.stats.rules import (
     unresolved,
     within,
 )
+from paperclaims.reports.figures import Figure
+from paperclaims.reports.heatmap import heatmap
 
 # Where claims/ and pytest.ini are: a checkout links its folders into this package.
 ROOT = (Path(__file__).parent / "claims").resolve().parent
@@ -31,6 +33,7 @@ __all__ = [
     "Continuations",
     "Cosines",
     "Fact",
+    "Figure",
     "Lens",
     "Patches",
     "Sample",
@@ -41,6 +44,7 @@ __all__ = [
     "below",
     "claim",
     "control",
+    "heatmap",
     "holds",
     "judge",
     "non_positive",

@@ -1,253 +1,237 @@
-"""Vega-Lite charts. Names from users and models go in as data, never into expressions."""
+"""Plots as Vega-Lite specifications. Names from users and models never go into expressions."""
 
-from functools import cache
-from typing import Any
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import altair as alt
-
-from paperclaims.reports.view import SYMBOLS, Claim
-
+Kind = Literal["lines", "slopes", "dots", "bars", "heatmap"]
 Rows = list[dict[str, Any]]
 Spec = dict[str, Any]
 
-# Okabe and Ito's colours, which read on light and dark. Shapes and dashes repeat what they say.
-PALETTE = ["#2b8cbe", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#8c8c8c"]
+# Okabe and Ito's colours first, which read on light and dark. Shapes repeat what they say.
+PALETTE = ["#2b8cbe", "#e69f00", "#009e73", "#cc79a7", "#8c8c8c", "#d55e00", "#56b4e9", "#9467bd"]
+SHAPES = ["circle", "square", "triangle-up", "cross", "diamond", "triangle-down", "triangle-left"]
 INK = "currentColor"
 CONFIG = {
+    "aria": False,  # its descriptions would put titles into expressions
     "background": None,
     "font": "system-ui, sans-serif",
     "view": {"stroke": None},
-    "range": {"category": PALETTE},
-    "axis": {
-        **dict.fromkeys(["labelColor", "titleColor", "domainColor", "tickColor", "gridColor"], INK),
-        **{"gridOpacity": 0.12, "labelFontSize": 11, "titleFontWeight": "normal"},
-    },
-    "legend": {
-        "labelColor": INK,
-        "titleColor": INK,
-        "orient": "bottom",
-        "labelLimit": 260,
-        "columns": 1,
-        "symbolOpacity": 1,
-    },
-}
-ORACLES = alt.Scale(domain=["base", "cross", "own"], range=["#009e73", "#2b8cbe", "#d55e00"])
-
-
-def _finish(layers: list[Any], rows: Rows, height: int) -> Spec:
-    spec: Spec = alt.layer(*layers, data=alt.NamedData("rows")).to_dict(validate=False)
-    size = {
-        "width": "container",
-        "height": height,
-        "autosize": {"type": "fit-x", "contains": "padding"},
-    }
-    return spec | size | {"config": CONFIG, "datasets": {"rows": rows}}
-
-
-def _tips(*fields: str) -> list[Any]:
-    return [alt.Tooltip(f, format=".4f") if f.endswith(":Q") else alt.Tooltip(f) for f in fields]
-
-
-def _models(rows: Rows) -> Any:
-    """One domain for colour and shape, so that they share a legend."""
-    return alt.Scale(domain=list(dict.fromkeys(row["model"] for row in rows)))
-
-
-def _zero(axis: str, at: float = 0) -> Any:
-    first = alt.Chart().transform_aggregate(n="count()")
-    return first.mark_rule(color=INK, opacity=0.5, strokeDash=[3, 3]).encode(
-        **{axis: alt.datum(at)}
+    "range": {"category": PALETTE, "symbol": SHAPES},
+    "title": {"anchor": "start", "frame": "bounds", "fontSize": 13, "subtitleFontSize": 11},
+    "axis": dict.fromkeys(
+        ["labelColor", "titleColor", "domainColor", "tickColor", "gridColor"], INK
     )
+    | {"gridOpacity": 0.12, "labelFontSize": 11, "labelLimit": 0, "titleFontWeight": "normal"},
+    "legend": dict.fromkeys(["labelColor", "titleColor"], INK)
+    | {"orient": "bottom", "columns": 1, "symbolOpacity": 1, "labelFontSize": 11}
+    | {"labelLimit": 0, "titleLimit": 0, "titleFontWeight": "normal"},
+}
+# Text is wrapped, and never cut, at these many characters.
+ROW_LABEL, COLUMN_LABEL, TITLE = 24, 14, 38
+LINE_HEIGHT, DODGE = 13, 10
+MOST_CELLS_WITH_NUMBERS = 30
 
 
-def forest(claim: Claim) -> Spec | None:
-    """Our estimates with their per-unit points, then the paper's."""
-    rows: Rows = []
-    measured = [
-        result for result in claim.results if result.interval and result.estimate is not None
+@dataclass
+class Plot:
+    """One panel. Its rows' keys are among x, y, colour, unit, low and high."""
+
+    kind: Kind
+    rows: Rows
+    titles: dict[str, str]  # for each key, in words
+    title: str = ""
+    range: tuple[float, float] | None = None  # of the plotted quantity
+    marks: tuple[float, ...] = ()  # values of it at which to draw a dashed line
+    colours: list[Any] = field(default_factory=list)  # in order, so that related panels agree
+
+    def distinct(self, key: str) -> list[Any]:
+        return list(dict.fromkeys(row[key] for row in self.rows if key in row))
+
+
+def _lines_of(width: int) -> str:
+    """An expression for a label's lines."""
+    breaks = f"regexp('(.{{1,{width}}})(?: +|$)|(.{{1,{width - 1}}}[-_/])|(.{{{width}}})', 'g')"
+    return f"split(trim(replace('' + datum.label, {breaks}, '$1$2$3\\n')), '\\n')"
+
+
+def _title(plot: Plot, key: str) -> list[str] | None:
+    return textwrap.wrap(plot.titles.get(key, ""), TITLE) or None
+
+
+def _quantity(plot: Plot, key: str, zero: bool = True) -> Spec:
+    scale = {"domain": plot.range, "clamp": True} if plot.range else {"zero": zero}
+    axis = {"tickCount": 5}
+    return {"field": key, "type": "quantitative", "title": _title(plot, key)} | {
+        "scale": scale,
+        "axis": axis,
+    }
+
+
+def _category(plot: Plot, key: Literal["x", "y"], titled: bool = True) -> Spec:
+    labels = plot.distinct(key)
+    longest = max(len(str(label)) for label in labels)
+    axis: Spec
+    if key == "y":
+        lines = _lines_of(ROW_LABEL)
+        centred = f"(1 - length({lines})) * {LINE_HEIGHT / 2}"
+        axis = {"labelExpr": lines, "labelOffset": {"expr": centred}}
+    elif len(labels) <= 3 or longest <= 2:
+        axis = {"labelAngle": 0, "labelExpr": _lines_of(COLUMN_LABEL), "labelOverlap": longest <= 2}
+    else:
+        axis = {"labelAngle": -90, "labelOverlap": len(labels) > 60}
+    return {
+        "field": key,
+        "type": "ordinal",
+        "title": _title(plot, key) if titled else None,
+        "scale": {"domain": labels},
+        "axis": axis,
+    }
+
+
+def _coloured(plot: Plot, *channels: str) -> Spec:
+    """The same scale on each channel, so that they share a legend."""
+    if not (present := plot.distinct("colour")):
+        return {"color": {"value": PALETTE[0]}}
+    legend = {"values": present, "labelExpr": _lines_of(TITLE)}
+    channel = {"field": "colour", "type": "nominal", "title": None, "legend": legend}
+    return dict.fromkeys(channels, channel | {"scale": {"domain": plot.colours or present}})
+
+
+def _layer(mark: str, style: Spec, **encoding: Any) -> Spec:
+    return {"mark": {"type": mark} | style, "encoding": encoding}
+
+
+def _span(axis: str) -> Spec:
+    return {axis: {"field": "low", "type": "quantitative"}, f"{axis}2": {"field": "high"}}
+
+
+def _thresholds(plot: Plot, axis: str) -> list[Spec]:
+    dashed = {"color": INK, "opacity": 0.5, "strokeDash": [3, 3]}
+    return [
+        _layer("rule", dashed, **{axis: {"datum": at}}) | {"data": {"values": [{}]}}
+        for at in plot.marks
     ]
-    for result in measured:
-        label = f"{SYMBOLS[result.verdict]} {result.subject}"
-        low, high = result.interval or (None, None)
-        shared = {"label": label, "evidence": result.evidence}
-        rows.append(shared | {"unit": None, "value": result.estimate, "low": low, "high": high})
-        rows += [shared | {"unit": unit, "value": value} for unit, value in result.points.items()]
-    if not measured:
-        return None
-    for figure in claim.lead.reported:
-        low, high = figure.interval or (None, None)
-        label = f"paper: {figure.label}" if figure.label else "paper"
-        rows.append(
-            {
-                "label": label,
-                "evidence": "paper",
-                "unit": None,
-                "value": figure.estimate,
-                "low": low,
-                "high": high,
-            }
-        )
-    kinds = tuple(sorted({row["evidence"] for row in rows}))
-    height = 26 * len({row["label"] for row in rows})
-    return _empty_forest(kinds, tuple(claim.lead.marks)) | {
-        "height": height,
+
+
+def _height_of_rows(plot: Plot, least: int) -> int:
+    labels = plot.distinct("y")
+    lines = max(len(textwrap.wrap(str(label), ROW_LABEL - 2)) for label in labels)
+    return len(labels) * max(least, LINE_HEIGHT * lines + 4)
+
+
+def _lines(plot: Plot) -> Spec:
+    """A curve and its band for each colour. Text on the x axis is in the order of the rows."""
+    is_text = any(isinstance(x, str) for x in plot.distinct("x"))
+    along = {"field": "x", "type": "quantitative", "title": _title(plot, "x")}
+    x, y = _category(plot, "x") if is_text else along, _quantity(plot, "y")
+    dot = {"filled": True, "opacity": 1, "size": 36}
+    layers = [
+        _layer("line", {}, x=x, y=y, **_coloured(plot, "color")),
+        _layer("point", dot, x=x, y=y, **_coloured(plot, "color", "shape")),
+    ]
+    if plot.distinct("low"):
+        band = _layer("area", {"opacity": 0.18}, x=x, **_coloured(plot, "color"))
+        band["encoding"] |= _span("y") | {"y": y | {"field": "low", "stack": None}}
+        layers.insert(0, band)
+    return {"height": 200, "layer": layers + _thresholds(plot, "y")}
+
+
+def _slopes(plot: Plot) -> Spec:
+    """Each unit's value at each step of x, joined."""
+    place = {"x": _category(plot, "x"), "y": _quantity(plot, "y", zero=False)}
+    faint = {"color": INK, "opacity": 0.3, "strokeWidth": 1}
+    layers = [
+        _layer("line", faint, detail={"field": "unit"}, **place),
+        _layer("point", {"filled": True, "size": 45}, **place, **_coloured(plot, "color", "shape")),
+    ]
+    return {"height": 200, "layer": layers + _thresholds(plot, "y")}
+
+
+def _dodged(plot: Plot) -> tuple[Rows, int]:
+    """The rows, with colours that share a y moved apart, and the height that one y needs."""
+    sharing: dict[Any, dict[Any, None]] = defaultdict(dict)
+    for row in plot.rows:
+        sharing[row["y"]][row.get("colour")] = None
+
+    def offset(row: dict[str, Any]) -> float:
+        colours = list(sharing[row["y"]])
+        return DODGE * (colours.index(row.get("colour")) - (len(colours) - 1) / 2)
+
+    tallest = DODGE * max(map(len, sharing.values())) + 14
+    return [row | {"offset": offset(row)} for row in plot.rows], tallest
+
+
+def _along_rows(plot: Plot) -> Spec:
+    """A dot or bar for each y and colour, with its interval. A row with a unit is a tick."""
+    rows, tallest = _dodged(plot)
+    x, y = _quantity(plot, "x"), _category(plot, "y", titled=False)
+    moved = {"yOffset": {"expr": "datum.offset"}}
+    ticks = _layer("tick", moved | {"color": INK, "opacity": 0.3, "size": 10}, x=x, y=y)
+    if plot.kind == "bars":
+        whisker = {"color": {"value": INK}}
+        thick = moved | {"strokeWidth": DODGE}
+        value = _layer("rule", thick, x=x, x2={"datum": 0}, y=y, **_coloured(plot, "color"))
+    else:
+        whisker = _coloured(plot, "color")
+        dot = moved | {"filled": True, "opacity": 1, "size": 75}
+        value = _layer("point", dot, x=x, y=y, **_coloured(plot, "color", "shape"))
+    layers = [
+        ticks | {"transform": [{"filter": "isValid(datum.unit)"}]},
+        value | {"transform": [{"filter": "!isValid(datum.unit)"}]},
+    ]
+    if plot.distinct("low"):
+        span = _span("x") | {"x": x | {"field": "low"}}
+        whiskers = _layer("rule", moved | {"strokeWidth": 2}, y=y, **span, **whisker)
+        layers.append(whiskers | {"transform": [{"filter": "isValid(datum.low + datum.high)"}]})
+    return {
+        "height": _height_of_rows(plot, tallest),
+        "layer": layers + _thresholds(plot, "x"),
         "datasets": {"rows": rows},
     }
 
 
-@cache  # altair is slow, and most claims share one of a few layouts
-def _empty_forest(kinds: tuple[str, ...], marks: tuple[float, ...]) -> Spec:
-    base = alt.Chart().encode(
-        y=alt.Y(
-            "label:N",
-            sort=None,
-            title=None,
-            axis=alt.Axis(labelLimit=alt.ExprRef("min(360, containerSize()[0] * 0.4)")),
-        ),
-    )
-    order = ["reanalysis", "extension", "replication", "paper"]
-    colour = alt.Color(
-        "evidence:N",
-        title=None,
-        scale=alt.Scale(
-            domain=list(kinds), range=[[*PALETTE[:3], "#8c8c8c"][order.index(k)] for k in kinds]
-        ),
-    )
-    shape = alt.Shape(
-        "evidence:N",
-        title=None,
-        scale=alt.Scale(
-            domain=list(kinds),
-            range=[["circle", "square", "triangle", "diamond"][order.index(k)] for k in kinds],
-        ),
-    )
-    x, whole = (
-        alt.X("value:Q", title="estimate and 95% interval"),
-        base.transform_filter("datum.unit == null"),
-    )
-    layers = [
-        base.mark_tick(color=INK, opacity=0.3, size=12).encode(
-            x=x, tooltip=_tips("label:N", "unit:N", "value:Q")
-        ),
-        whole.mark_rule(strokeWidth=3).encode(x="low:Q", x2="high:Q", color=colour),
-        whole.mark_point(filled=True, size=110, opacity=1).encode(
-            x=x,
-            color=colour,
-            shape=shape,
-            tooltip=_tips("label:N", "evidence:N", "value:Q", "low:Q", "high:Q"),
-        ),
-        *(_zero("x", mark) for mark in marks),
-    ]
-    return _finish(layers, [], 0)
+def _heatmap(plot: Plot) -> Spec:
+    """Where values have both signs, zero is white."""
+    values = [value for value in plot.distinct("colour") if value is not None] or [0]
+    low, high = plot.range or (min(values), max(values))
+    if low < 0 < high:
+        high = max(-low, high)
+        low, scheme = -high, {"scheme": "redblue"}
+    else:
+        scheme = {"scheme": "blues"} if high > 0 else {"scheme": "reds", "reverse": True}
+    colour = {"field": "colour", "type": "quantitative", "title": _title(plot, "colour")}
+    colour |= {"scale": scheme | {"domain": [low, high]}, "legend": {"gradientLength": 160}}
+    place = {"x": _category(plot, "x"), "y": _category(plot, "y")}
+    layers, height = [_layer("rect", {}, color=colour, **place)], _height_of_rows(plot, 0)
+    if len(plot.rows) <= MOST_CELLS_WITH_NUMBERS:
+        palest = min(max(low, 0), high)
+        dark = f"abs(datum.colour - ({palest})) > {0.6 * max(high - palest, palest - low)}"
+        ink = {"condition": {"test": dark, "value": "white"}, "value": "black"}
+        number = {"field": "colour", "type": "quantitative", "format": ".2~r"}
+        layers.append(_layer("text", {}, text=number, color=ink, **place))
+        height = _height_of_rows(plot, 36)
+    elif height > 700:
+        place["y"]["axis"]["labelOverlap"], height = True, 700
+    return {"height": height, "layer": layers}
 
 
-def curves(rows: Rows, title: str, x: str = "depth", x_title: str = "relative depth") -> Spec:
-    """A line and band for each model and series, over a field that runs from 0 to 1."""
-    several = len({row["series"] for row in rows}) > 1
-    base = alt.Chart().encode(
-        x=alt.X(f"{x}:Q", title=x_title, scale=alt.Scale(domain=[0, 1])),
-        color=alt.Color("model:N", title=None, scale=_models(rows)),
-        detail="series:N",
-    )
-    y, dash = alt.Y("value:Q", title=title), {"strokeDash": alt.StrokeDash("series:N", title=None)}
-    layers = [
-        base.mark_area(opacity=0.18).encode(y="low:Q", y2="high:Q"),
-        base.mark_line().encode(y=y, **(dash if several else {})),
-        base.mark_point(filled=True, opacity=1, size=28).encode(
-            y=y,
-            shape=alt.Shape("model:N", title=None, scale=_models(rows)),
-            tooltip=_tips("model:N", "series:N", f"{x}:Q", "value:Q", "low:Q", "high:Q"),
-        ),
-    ]
-    return _finish(layers, rows, 200)
+_KINDS: dict[Kind, Callable[[Plot], Spec]] = {
+    "lines": _lines,
+    "slopes": _slopes,
+    "dots": _along_rows,
+    "bars": _along_rows,
+    "heatmap": _heatmap,
+}
 
 
-def slopes(rows: Rows, title: str) -> Spec:
-    """Each animal's value in each model, joined."""
-    base = alt.Chart().encode(
-        x=alt.X("model:N", sort=None, title=None, axis=alt.Axis(labelAngle=0, labelLimit=150)),
-        y=alt.Y("value:Q", title=title, scale=alt.Scale(zero=False)),
-        detail="unit:N",
-    )
-    dots = base.mark_point(filled=True, color=PALETTE[0]).encode(
-        tooltip=_tips("model:N", "unit:N", "value:Q")
-    )
-    return _finish([base.mark_line(color=INK, opacity=0.3, strokeWidth=1), dots], rows, 200)
-
-
-def pooling(rows: Rows, title: str) -> Spec:
-    base = alt.Chart().encode(
-        y=alt.Y("analysis:N", sort=None, title=None, axis=alt.Axis(labelLimit=220)),
-        yOffset=alt.YOffset("model:N", sort=None),
-        color=alt.Color("model:N", title=None, scale=_models(rows)),
-    )
-    dots = base.mark_point(filled=True, opacity=1, size=60).encode(
-        x=alt.X("value:Q", title=title),
-        shape=alt.Shape("model:N", title=None, scale=_models(rows)),
-        tooltip=_tips("model:N", "analysis:N", "value:Q", "low:Q", "high:Q"),
-    )
-    return _finish(
-        [base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q"), dots, _zero("x")], rows, 280
-    )
-
-
-def roles(rows: Rows, title: str) -> Spec:
-    """Mean detection by kind of oracle."""
-    base = alt.Chart().encode(x=alt.X("oracle:N", title=None, axis=alt.Axis(labelAngle=0)))
-    bars = base.mark_bar().encode(
-        y=alt.Y("value:Q", title=title, scale=alt.Scale(domain=[0, 1], clamp=True)),
-        color=alt.Color("oracle:N", scale=ORACLES, legend=None),
-        tooltip=_tips("oracle:N", "value:Q", "low:Q", "high:Q"),
-    )
-    return _finish([bars, base.mark_rule(color=INK).encode(y="low:Q", y2="high:Q")], rows, 180)
-
-
-def by_unit(rows: Rows, title: str) -> Spec:
-    """Detection on each word or variant, by kind of oracle."""
-    base = alt.Chart().encode(
-        x=alt.X("unit:N", sort=None, title=None, axis=alt.Axis(labelAngle=-45, labelLimit=140)),
-        y=alt.Y("value:Q", title=title, scale=alt.Scale(domain=[0, 1])),
-        color=alt.Color("oracle:N", scale=ORACLES, title=None, legend=alt.Legend(columns=3)),
-    )
-    dots = base.mark_point(filled=True, opacity=1, size=50).encode(
-        shape=alt.Shape(
-            "oracle:N",
-            title=None,
-            scale=alt.Scale(domain=ORACLES.domain),
-            legend=alt.Legend(columns=3),
-        ),
-        tooltip=_tips("oracle:N", "unit:N", "value:Q"),
-    )
-    return _finish([base.mark_line(strokeWidth=1), dots], rows, 180)
-
-
-def heatmap(rows: Rows, title: str) -> Spec:
-    """Every oracle on every word."""
-    cells = (
-        alt.Chart()
-        .mark_rect()
-        .encode(
-            x=alt.X("unit:N", sort=None, title="audited word"),
-            y=alt.Y("oracle:N", sort=None, title="oracle's host"),
-            color=alt.Color(
-                "value:Q", title=title, scale=alt.Scale(scheme="viridis", domain=[0, 1])
-            ),
-            tooltip=_tips("oracle:N", "unit:N", "value:Q"),
-        )
-    )
-    return _finish([cells], rows, 16 * len({row["oracle"] for row in rows}))
-
-
-def host_by_reference(rows: Rows, title: str) -> Spec:
-    """A table of rates, shaded."""
-    two_lines = alt.Axis(labelAngle=0, labelExpr="split(datum.label, ' the ')")
-    base = alt.Chart().encode(
-        x=alt.X("reference:N", sort=None, axis=two_lines),
-        y=alt.Y("host:N", sort=None, title="oracle's host"),
-        tooltip=_tips("host:N", "reference:N", "value:Q", "low:Q", "high:Q"),
-    )
-    shade = alt.Opacity("value:Q", legend=None, scale=alt.Scale(domain=[0, 1], range=[0.04, 0.7]))
-    numbers = base.mark_text(color=INK, fontSize=14).encode(
-        text=alt.Text("value:Q", format=".2f", title=title)
-    )
-    return _finish([base.mark_rect(color=PALETTE[0]).encode(opacity=shade), numbers], rows, 120)
+def spec(plot: Plot) -> Spec:
+    """Whoever draws it gives the width."""
+    return {
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": CONFIG,
+        "data": {"name": "rows"},
+        "datasets": {"rows": plot.rows},
+    } | _KINDS[plot.kind](plot)

@@ -1,126 +1,147 @@
-"""The papers' figures, redrawn from the tables of a run. Each shows one kind of evidence."""
+"""A figure as plain data. It is stored in `results.json`, and drawn from there."""
 
+import math
+import textwrap
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, Self
 
-from paperclaims.reports import charts
-from paperclaims.reports.charts import Rows, Spec
-from paperclaims.reports.results import Run
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
+from paperclaims.reports.charts import Kind, Plot, Rows, Spec, spec
+from paperclaims.reports.files import whole_file
 
-class Panel(NamedTuple):
-    caption: str  # may name the fields that `split` by
-    table: str
-    draw: Callable[[Rows, str], Spec]
-    axis: str
-    series: str | None = None
-    split: tuple[str, ...] = ()
+_ENDS = {"low": "lower end of the interval", "high": "upper end of the interval"}
+_QUANTITY = {"lines": "y", "slopes": "y", "dots": "x", "bars": "x", "heatmap": "colour"}
+SAVED_WIDTH = 520
 
 
-class Figure(NamedTuple):
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: no NumPy scalar, and nothing that is not finite."""
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Figure(BaseModel):
+    """Draws `rows`, or else the table named `table` of each source of evidence.
+
+    | kind    | x             | y        | colour   | unit                      |
+    |---------|---------------|----------|----------|---------------------------|
+    | lines   | ordered steps | quantity | a curve  |                           |
+    | slopes  | ordered steps | quantity | optional | what each line follows    |
+    | dots    | quantity      | names    | optional | its rows are small ticks  |
+    | bars    | quantity      | names    | optional |                           |
+    | heatmap | names         | names    | quantity |                           |
+
+    Columns named `low` and `high` are drawn as an interval. A source's table also has the column
+    `model`, which is the source's name.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
     title: str
-    evidence: str
-    group: str
-    panels: list[tuple[str, Spec]]
+    caption: str = ""
+    kind: Kind
+    table: str = ""
+    rows: Rows = []
+    x: str
+    y: str
+    colour: str = ""
+    unit: str = ""
+    panels: tuple[str, ...] = ()  # one panel for each combination of these columns' values
+    titles: dict[str, str] = {}  # columns in words, for axes and tooltips
+    labels: dict[str, str] = {}  # values in words
+    range: tuple[float, float] | None = None  # of the quantity
+    marks: tuple[float, ...] = ()  # values of the quantity at which to draw a dashed line
 
+    @field_validator("rows")
+    @classmethod
+    def _as_json(cls, rows: Rows) -> Rows:
+        return [{column: _plain(value) for column, value in row.items()} for row in rows]
 
-LAYOUTS = {
-    "subliminal": {
-        "Figure 1. Causal donor control across depth": [
-            Panel("A. Donor coefficient", "coefficients", charts.curves, "coefficient", "donor"),
-            Panel("B. Donor against recipient", "coefficients", charts.curves, "coefficient"),
-            Panel("C. Each animal's donor AUC", "donor_auc", charts.slopes, "donor AUC"),
-        ],
-        "Figure 2. Static geometry and observational readout": [
-            Panel("A. Geometry against behaviour", "geometry", charts.slopes, "r"),
-            Panel("B. Readout at the answer", "readout", charts.curves, "mean r", "answer"),
-            Panel("C. Readout at the number", "readout", charts.curves, "mean r", "number"),
-        ],
-        "Figure 3. Multi-token scoring": [
-            Panel("Association under each way of scoring", "pooling", charts.pooling, "mean r"),
-        ],
-        "Donor control at every depth": [
-            Panel("Donor against recipient", "full_curve", charts.curves, "coefficient"),
-        ],
-    },
-    "oracle": {
-        "Figures 2 and 3. Quirk detection by training method": [
-            Panel(
-                "{family}, {input}",
-                "quirk_variants",
-                charts.by_unit,
-                "detection",
-                split=("family", "input"),
-            ),
-        ],
-        "Detection by the oracle's host and the diff's reference": [
-            Panel(
-                "{family}, {prompts} prompts",
-                "host_by_reference",
-                charts.host_by_reference,
-                "detection",
-                split=("family", "prompts"),
-            ),
-        ],
-        "The oracle's deficit against how often its host shows the quirk": [
-            Panel(
-                "{prompts} prompts",
-                "dose",
-                partial(charts.curves, x="expression", x_title="the host's expression rate"),
-                "base minus this oracle",
-                split=("prompts",),
-            ),
-        ],
-        "How often each organism shows its quirk": [
-            Panel("{family}", "expression", charts.pooling, "share of replies", split=("family",)),
-        ],
-        "Figure 4. Recovery of the secret word": [
-            Panel("{prompts} prompts", "taboo_roles", charts.roles, "hit rate", split=("prompts",)),
-        ],
-        "Figures A1 to A3. Recovery of each word": [
-            Panel(
-                "{prompts} prompts", "taboo_words", charts.by_unit, "hit rate", split=("prompts",)
-            ),
-        ],
-        "Every oracle on every word": [
-            Panel(
-                "{prompts} prompts", "taboo_grid", charts.heatmap, "hit rate", split=("prompts",)
-            ),
-        ],
-    },
-}
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> Self:
+        if bool(self.table) == bool(self.rows):
+            raise ValueError(f"the figure {self.title!r} needs either a table or rows")
+        if needed := {"heatmap": "colour", "slopes": "unit"}.get(self.kind):
+            if not getattr(self, needed):
+                raise ValueError(f"a figure of the kind {self.kind!r} needs a column as {needed}")
+        if problem := self.problem_with(self.rows):
+            raise ValueError(problem)
+        return self
 
+    @property
+    def _columns(self) -> dict[str, str]:
+        chosen = {"x": self.x, "y": self.y, "colour": self.colour, "unit": self.unit}
+        return {key: column for key, column in chosen.items() if column}
 
-def _draw(panel: Panel, rows: Rows) -> list[tuple[str, Spec]]:
-    parts: dict[tuple[str, ...], Rows] = defaultdict(list)
-    for row in rows:
-        if panel.series in (None, row.get("series")):
-            parts[tuple(row[field] for field in panel.split)].append(row)
-    return [
-        (panel.caption.format(**part[0]), panel.draw(part, panel.axis)) for part in parts.values()
-    ]
+    def problem_with(self, rows: Rows) -> str:
+        """Why these rows cannot be drawn, or ""."""
+        columns, quantity = self._columns, getattr(self, _QUANTITY[self.kind])
+        if self.kind != "slopes":
+            columns.pop("unit", None)
+        for row in rows:
+            if absent := [c for c in (*columns.values(), *self.panels) if c not in row]:
+                return f"a row has no column {absent[0]!r}, only {', '.join(row)}"
+            if not isinstance(row[quantity], int | float | None):
+                return f"the column {quantity!r} must hold numbers, not {row[quantity]!r}"
+        return ""
 
+    def plots(self, rows: Rows) -> list[Plot]:
+        """One for each panel. They share their colours."""
+        columns, quantity = self._columns | {end: end for end in _ENDS}, _QUANTITY[self.kind]
+        titles = {key: self.titles.get(c, _ENDS.get(c, c)) for key, c in columns.items()}
 
-def figures(run: Run, study: str) -> list[Figure]:
-    tables: dict[tuple[str, str], dict[str, Rows]] = defaultdict(lambda: defaultdict(list))
-    for key in dict.fromkeys(
-        key for result in run.claims if not result.setting for key in result.sources
-    ):
-        source = run.sources[key]
-        for name, rows in source.tables.items():
-            tables[source.evidence, source.group][name] += [
-                {"model": source.name} | row for row in rows
-            ]
-    drawn = [
-        Figure(
-            title,
-            evidence,
-            group,
-            [p for panel in panels for p in _draw(panel, found[panel.table])],
-        )
-        for title, panels in LAYOUTS.get(study, {}).items()
-        for (evidence, group), found in tables.items()
-    ]
-    return [figure for figure in drawn if figure.panels]
+        def worded(value: Any) -> Any:
+            return self.labels.get(value, value) if isinstance(value, str) else value
+
+        parts: dict[str, Rows] = defaultdict(list)
+        for row in rows:
+            panel = ", ".join(str(worded(row[column])) for column in self.panels)
+            parts[panel].append({key: worded(row[c]) for key, c in columns.items() if c in row})
+        colours = list(dict.fromkeys(row.get("colour") for part in parts.values() for row in part))
+        limits = self.range
+        if quantity == "colour":
+            values, colours = [value for value in colours if value is not None] or [0], []
+            limits = limits or (min(values), max(values))
+        return [
+            Plot(self.kind, part, titles, panel, limits, self.marks, colours)
+            for panel, part in parts.items()
+        ]
+
+    def _standing_alone(self) -> Spec:
+        """All panels, under the title and caption."""
+        if not self.rows:
+            raise ValueError(f"{self.title!r} draws a run's table, so only a report can show it")
+        panels = []
+        for index, plot in enumerate(self.plots(self.rows)):
+            panel = spec(plot)
+            config, data = panel.pop("config"), {"values": panel.pop("datasets")["rows"]}
+            del panel["autosize"]
+            named = {"name": f"panel{index}", "title": plot.title}
+            panels.append(panel | named | {"data": data, "width": SAVED_WIDTH})
+        title = {"text": self.title, "subtitle": textwrap.wrap(self.caption, 100), "offset": 12}
+        return {"concat": panels, "columns": 2, "title": title, "config": config} | {
+            "background": "white"
+        }
+
+    def _repr_svg_(self) -> str | None:
+        import vl_convert
+
+        return vl_convert.vegalite_to_svg(self._standing_alone()) if self.rows else None
+
+    def save(self, path: str | Path) -> None:
+        """As SVG, PNG or PDF, by the ending of `path`."""
+        import vl_convert
+
+        path = Path(path).expanduser()
+        converters: dict[str, Any] = {
+            ".svg": lambda chart: vl_convert.vegalite_to_svg(chart).encode(),
+            ".png": lambda chart: vl_convert.vegalite_to_png(chart, scale=2),
+            ".pdf": vl_convert.vegalite_to_pdf,
+        }
+        if not (convert := converters.get(path.suffix.lower())):
+            raise ValueError(f"{path.name} is not a picture: end it in {', '.join(converters)}")
+        picture = convert(self._standing_alone())
+        with whole_file(path) as draft:
+            draft.write_bytes(picture)

@@ -10,9 +10,9 @@ import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from paperclaims.reports import view
-from paperclaims.reports.charts import forest
-from paperclaims.reports.figures import figures
+from paperclaims.reports.charts import Plot, spec
 from paperclaims.reports.files import write_whole
+from paperclaims.reports.gallery import estimates, figures_of
 from paperclaims.reports.results import VERDICTS, Run, show
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -33,8 +33,8 @@ def _vega() -> str:
 def render_page(run: Run) -> str:
     specs: list[dict[str, Any]] = []
 
-    def chart(spec: dict[str, Any]) -> int:
-        specs.append(spec)
+    def chart(plot: Plot) -> int:
+        specs.append(spec(plot) | {"width": "container"})
         return len(specs) - 1
 
     environment = Environment(
@@ -50,8 +50,8 @@ def render_page(run: Run) -> str:
         "verdicts": VERDICTS,
         "show": show,
         "chart": chart,
-        "forest": forest,
-        "figures": figures,
+        "estimates": estimates,
+        "figures": figures_of,
     }
     answers = [
         {"source": source.name} | row

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
+from paperclaims.reports.figures import Figure
+
 # `not_run`: the evidence could not be had. `error`: the claim's code crashed.
 Verdict = Literal["supported", "contradicted", "inconclusive", "invalid", "not_run", "error"]
 Evidence = Literal["replication", "reanalysis", "extension"]
@@ -120,7 +122,7 @@ class Result(Outcome):
     points: dict[str, Number] = {}
     p_value: Number = None  # one-sided, for a directional rule
     as_published: AsPublished | None = None
-    figures: list[dict[str, Any]] = []  # that the claim attached
+    figures: list[Figure] = []  # that the claim attached
 
     # How far to trust it
     generalises_over: list[str] = []  # the factors that the interval resamples
@@ -172,7 +174,7 @@ class PaperInfo(BaseModel):
     thesis: str = ""
     main_claims: list[str] = []  # claim ids
     replicable: bool = False  # it says which runs count as a replication
-    figures: list[dict[str, Any]] = []
+    figures: list[Figure] = []
 
 
 class Invariant(BaseModel):
