@@ -63,9 +63,9 @@ class Figure(BaseModel):
     def _can_be_drawn(self) -> Self:
         if bool(self.table) == bool(self.rows):
             raise ValueError(f"the figure {self.title!r} needs either a table or rows")
-        if needed := {"heatmap": "colour", "slopes": "unit"}.get(self.kind):
-            if not getattr(self, needed):
-                raise ValueError(f"a figure of the kind {self.kind!r} needs a column as {needed}")
+        needed = {"heatmap": "colour", "slopes": "unit"}.get(self.kind)
+        if needed and not getattr(self, needed):
+            raise ValueError(f"a figure of the kind {self.kind!r} needs a column as {needed}")
         if problem := self.problem_with(self.rows):
             raise ValueError(problem)
         return self

@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     import xarray
 
 MOST_CELLS, MOST_PANELS = 50_000, 32
-_VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
+_VISIBLE = str.maketrans({" ": "·", "\n": "↵", "\t": "⇥"})
 
 
 def _labels(array: "xarray.DataArray", axis: Any) -> list[Any]:
-    """Texts along the axis if it has any. Positions and repeats are numbered, to keep them apart."""
+    """Its texts, if it has any. Positions and repeats are numbered, to keep them apart."""
     index = array[axis].values.tolist()
     along = [c.values.tolist() for c in array.coords.values() if c.dims == (axis,)]
     labels = next((v for v in (index, *along) if all(isinstance(x, str) for x in v)), index)
@@ -54,8 +54,8 @@ def heatmap(
     panels = array.size // (array.shape[0] * array.shape[1])
     if array.size > MOST_CELLS or panels > MOST_PANELS:
         raise ValueError(
-            f"a heat map holds at most {MOST_CELLS:,} cells in {MOST_PANELS} panels, and this array "
-            f"is {dict(array.sizes)}: narrow it with .sel(...), or reduce an axis with .mean(...)"
+            f"a heat map holds at most {MOST_CELLS:,} cells in {MOST_PANELS} panels, and this "
+            f"array is {dict(array.sizes)}: narrow it with .sel(...), or reduce an axis with .mean(...)"
         )
     labels = [_labels(array, axis) for axis in array.dims]
     labels[2:] = [[f"{a} {x}" for x in xs] for a, xs in zip(others, labels[2:], strict=True)]
