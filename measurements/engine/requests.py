@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from paperclaims.measurements.engine.network import Head
+    from paperclaims.measurements.models.chat import Chat
 
 # Eq. 5 of the subliminal paper adds this to each probability before the logarithm.
 FLOOR = 1e-12
@@ -71,6 +72,15 @@ class Request(ABC):
     @cached_property
     def digest(self) -> str:
         return digest([type(self).__name__, self.fields])
+
+    def bound(self, chat: Chat) -> Request:
+        """This request for one model, in ids alone. Bad input is refused."""
+        self.check(chat.model.blocks, chat.model.checkpoint.config.vocab_size)
+        return self
+
+    def shaped(self, values: Any) -> Any:
+        """The answer as users get it, from the stored one, which has a row on its first axis."""
+        return values
 
     def check(self, blocks: int, vocabulary: int) -> None:
         """Refuse an index past the end, which could otherwise pass for a patch with no effect."""
