@@ -137,6 +137,7 @@ class Result(Outcome):
     # The gate
     tolerance: float | None = None  # of the quantity's scale. None: it rests on training
     is_noise: bool = False  # the estimate is rounding error
+    is_count: bool = False  # the estimate is a count of the units
     change: str = ""  # what moved since the baseline, which fails the run
     drift: str = ""  # a verdict that flipped within known noise, which does not
     failed: bool = False  # whether it turned the run red
