@@ -2,17 +2,20 @@
 
 import argparse
 import shutil
+from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 
-from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.paths import user_path, writable_file
+from paperclaims.measurements.store import layout
 from paperclaims.measurements.store.exchange import (
     entries,
     export_entries,
     import_entries,
     leftovers,
 )
-from paperclaims.measurements.store.store import Entry, Store, default_store
+from paperclaims.measurements.store.store import Entry, Store, open_store
 from paperclaims.reports.files import whole_file
 
 
@@ -23,7 +26,7 @@ def _chosen(args: argparse.Namespace, *, snapshots: bool = False) -> list[tuple[
         for part in (store, store.imported, *[store.partial] * snapshots)
         for entry in entries(part)
         if args.model.casefold() in entry.about.get("model", "").casefold()
-        and (now - datetime.fromisoformat(entry.about["made"])).days >= args.older_than
+        and max((now - entry.made).days, 0) >= args.older_than  # its clock may have been ahead
     ]
 
 
@@ -44,20 +47,29 @@ def _show(found: list[tuple[Store, Entry]], store: Store) -> str:
 
 def _list(args: argparse.Namespace) -> int:
     print(f"{_show(_chosen(args, snapshots=True), args.store)} in {args.store.root}")
+    if damaged := layout.set_aside_in(args.store.damaged):
+        print(f"{len(damaged)} damaged entries are set aside in {args.store.damaged}")
     return 0
 
 
 def _prune(args: argparse.Namespace) -> int:
     found = _chosen(args, snapshots=True) if args.model or args.older_than or args.all else []
-    total, scratch = _show(found, args.store), leftovers(args.store)
+    folders = leftovers(args.store) + layout.set_aside_in(args.store.damaged) * args.damaged
+    total, kinds = _show(found, args.store), "scratch or damaged" if args.damaged else "scratch"
     if not args.yes:
-        print(f"would remove {total}, and {len(scratch)} abandoned scratch folders: add --yes")
+        print(f"would remove {total}, and {len(folders)} abandoned {kinds} folders: add --yes")
         return 0
-    for part, entry in found:
-        part.remove(entry.key)
-    for folder in scratch:
-        shutil.rmtree(folder, ignore_errors=True)
-    print(f"removed {total}, and {len(scratch)} abandoned scratch folders")
+    removals = [partial(part.remove, entry.key) for part, entry in found]
+    removals += [partial(shutil.rmtree, folder) for folder in folders]
+    failures = []
+    for remove in removals:
+        try:
+            remove()
+        except (NotRun, OSError) as error:
+            failures.append(error)
+    if failures:
+        raise NotRun(f"{len(failures)} of these {len(removals)} are still there: {failures[0]}")
+    print(f"removed {total}, and {len(folders)} abandoned {kinds} folders")
     return 0
 
 
@@ -65,18 +77,25 @@ def _export(args: argparse.Namespace) -> int:
     found = [entry for _, entry in _chosen(args)]
     if not found:
         raise BadInput(f"{args.store.root} has no entry to export")
-    if args.file.exists():
+    if (file := writable_file("export", user_path(args.file))).exists():
         raise BadInput(f"{args.file} exists. Choose another name")
-    with whole_file(args.file) as draft, draft.open("wb") as target:
+    with whole_file(file) as draft, draft.open("wb") as target:
         count = export_entries(found, target)
     print(f"exported {count} entries to {args.file}")
     return 0
 
 
 def _import(args: argparse.Namespace) -> int:
-    count = import_entries(args.file, args.store.imported)
+    count = import_entries(user_path(args.file), args.store.imported)
     print(f"imported {count} entries. Run the claims with --replay to use them")
     return 0
+
+
+def _on_store(action: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
+    if (days := getattr(args, "older_than", 0)) < 0:
+        raise BadInput(f"--older-than {days} is negative. Give a number of days from 0")
+    args.store = open_store(args.store, write=False)
+    return action(args)
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -88,19 +107,15 @@ def add_to(parser: argparse.ArgumentParser) -> None:
         ("import", _import, "add the entries of such a file, for use with --replay"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
-        command.set_defaults(action=action)
+        command.set_defaults(action=partial(_on_store, action))
         add = command.add_argument
-        add(
-            "--store",
-            type=lambda path: Store(Path(path).expanduser()),
-            default=default_store(),
-            metavar="DIR",
-        )
+        add("--store", metavar="DIR", help="default: PAPERCLAIMS_STORE, or the user's cache")
         if name in ("export", "import"):
-            add("file", type=Path)
+            add("file")
         if name != "import":
             add("--model", default="", metavar="TEXT", help="only models whose id holds this")
             add("--older-than", type=int, default=0, metavar="DAYS")
         if name == "prune":
             add("--all", action="store_true", help="every entry")
+            add("--damaged", action="store_true", help="the entries that were set aside")
             add("--yes", action="store_true", help="remove them; without it, only show them")

@@ -56,7 +56,7 @@ def test_every_part_of_the_key_changes_it(checkpoint, open_model, monkeypatch):
             jobs, "version", lambda name, new=library: "99" if name == new else version(name)
         )
         keys.append(key())
-    monkeypatch.setattr(jobs, "code_version", lambda *_: "edited")
+    monkeypatch.setattr(jobs.code_of(Measure), "digest", "edited")
     assert len({*keys, key()}) == len(keys) + 1
 
 
@@ -114,9 +114,11 @@ def test_a_damaged_entry_is_measured_again(checkpoint, lab, open_model, name, da
         file.write_bytes(damage(file.read_bytes()))
     else:
         file.unlink()
-    with pytest.warns(UserWarning, match="dropped the stored entry"):
+    with pytest.warns(UserWarning, match="is damaged: .* It was set aside"):
         (after,) = Lab(lab.store).measure(model, [REQUEST])
     np.testing.assert_array_equal(after.values, before.values)
+    (kept,) = lab.store.damaged.iterdir()
+    assert len(list(kept.iterdir())) == (2 if damage else 1)
 
 
 def test_a_full_disk_is_named_and_loses_nothing_finished(

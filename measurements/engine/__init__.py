@@ -1,1 +1,1 @@
-"""Everything that runs a model. Its source is part of every store key."""
+"""Everything that runs a model."""

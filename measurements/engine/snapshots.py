@@ -4,12 +4,14 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.store.entry import reading
 from paperclaims.measurements.store.store import Key, Store
 
 Tensors = dict[str, torch.Tensor]
@@ -25,7 +27,8 @@ class Snapshots:
         """The number of finished steps and the state after them: (0, {}) for a new job."""
         for key in reversed(self.store.keys(self.job)):
             if entry := self.store.get(key):
-                return int(key.how), load_file(entry.folder / "state.safetensors")
+                with reading(entry.folder):
+                    return int(key.how), load_file(entry.folder / "state.safetensors")
         return 0, {}
 
     def offer(self, step: int, state: Callable[[], Tensors]) -> None:
@@ -46,4 +49,5 @@ class Snapshots:
     def clear(self, keep: Key | None = None) -> None:
         for key in self.store.keys(self.job):
             if key != keep:
-                self.store.remove(key)
+                with suppress(NotRun):  # the job's result matters more, and prune can finish this
+                    self.store.remove(key)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import socket
 import tempfile
 from collections.abc import Callable, Iterable
@@ -17,11 +18,18 @@ from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.lab.jobs import Job
 from paperclaims.measurements.lab.lab import Lab, R, T
 from paperclaims.measurements.models.model import Checkpoint, ModelSpec
+from paperclaims.measurements.store.code import FOLDER
 from paperclaims.measurements.store.exchange import entries, export_entries, import_entries
 from paperclaims.measurements.store.store import Store
 
 RETRIES = 3
 IN_FLIGHT = 64
+
+
+def copy_package(folder: Path) -> Path:
+    """This copy of the code, for the nodes, with files in place of a checkout's links."""
+    package, cached = FOLDER.parent, shutil.ignore_patterns("__pycache__", ".*")
+    return Path(shutil.copytree(package, folder / "paperclaims", ignore=cached))
 
 
 def _execute(job: Job, device: str, means: dict[str, str]) -> bytes | Exception:
@@ -63,15 +71,14 @@ class ClusterLab(Lab):
             place = urlsplit("//" + self.address.rpartition("//")[2])
             if place.port:
                 socket.create_connection((place.hostname, place.port), timeout=10).close()
-            # The nodes get this copy of the measuring code, so they need only its dependencies.
-            code = {"py_modules": [str(Path(__file__).parents[2])], "excludes": ["__pycache__"]}
-            ray.init(
-                self.address,
-                runtime_env=code,
-                logging_level="ERROR",
-                log_to_driver=False,
-                ignore_reinit_error=True,
-            )
+            with tempfile.TemporaryDirectory() as folder:
+                ray.init(
+                    self.address,
+                    runtime_env={"py_modules": [str(copy_package(Path(folder)))]},
+                    logging_level="ERROR",
+                    log_to_driver=False,
+                    ignore_reinit_error=True,
+                )
         except (OSError, ValueError) as error:
             raise BadInput(f"--ray {self.address}: no cluster answers there") from error
         return ray
@@ -91,12 +98,18 @@ class ClusterLab(Lab):
         cores = min(
             filter(None, (n["Resources"].get("CPU") for n in ray.nodes() if n["Alive"])), default=1
         )
-        needs = {"num_gpus": 1} if device == "cuda" else {"num_cpus": cores}
+        # CUDA stays on the GPU that a process first saw, so a worker takes one GPU job and ends.
+        needs = {"num_gpus": 1, "max_calls": 1} if device == "cuda" else {"num_cpus": cores}
         # A fresh checkpoint leaves the caller's open tokenizer behind.
         job = replace(job, model=replace(job.model, checkpoint=replace(job.model.checkpoint)))
-        task = ray.remote(_execute).options(max_retries=RETRIES, **needs)
+        task = ray.remote(max_retries=RETRIES, **needs)(_execute)
         try:
             result = ray.get(task.remote(job, device, job.means(device)))
+        except ray.exceptions.OutOfMemoryError as error:
+            raise NotRun(
+                f"Ray stopped the job on {job.model.name}, because its node ran out of memory. "
+                'Use larger nodes, or set dtype = "bfloat16"'
+            ) from error
         except (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError) as error:
             raise NotRun(
                 f"the cluster lost this job {RETRIES + 1} times. Check its nodes' memory"

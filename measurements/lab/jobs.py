@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import sys
+from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from safetensors.numpy import save
 
 from paperclaims.measurements.engine.requests import Request
+from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.models.model import Model
+from paperclaims.measurements.store.code import Code
 from paperclaims.measurements.store.store import Key, Store, digest
 
 if TYPE_CHECKING:
@@ -25,14 +28,12 @@ version = cache(metadata.version)
 
 
 @cache
-def code_version(*folders: str) -> str:
-    """A digest of the measuring source, so that no edit to it can leave a stale entry in use."""
-    root = Path(__file__).parent.parent
-    files = [
-        root / "lab/jobs.py",
-        *(p for name in folders for p in sorted((root / name).glob("*.py"))),
-    ]
-    return digest([path.read_text(encoding="utf-8") for path in files])[:12]
+def code_of(kind: type[Job]) -> Code:
+    """All of our code that this kind of job can run. Other kinds in the same files are no part."""
+    own = [base for base in kind.__mro__ if issubclass(base, Job)]
+    beside = [value for base in own for value in vars(sys.modules[base.__module__]).values()]
+    jobs = [value for value in beside if isinstance(value, ABCMeta) and issubclass(value, Job)]
+    return Code(own, kind.rooms, without=[job for job in jobs if job not in own])
 
 
 class Product(NamedTuple):
@@ -44,9 +45,14 @@ class Product(NamedTuple):
 class Job(ABC):
     model: Model
 
-    code: ClassVar[tuple[str, ...]] = ("engine",)
+    rooms: ClassVar[tuple[str, ...]] = ()  # folders whose code can run with no import from here
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers")
     may_stream: ClassVar[bool] = False
+
+    @property
+    def keeps_weights(self) -> bool:
+        """Whether the job leaves the network as it found it, fit for the next one."""
+        return False
 
     @abstractmethod
     def questions(self) -> list[object]:
@@ -56,13 +62,18 @@ class Job(ABC):
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
         """One product a question."""
 
+    @cached_property
+    def _whats(self) -> list[str]:
+        identity = self.model.identity
+        return [digest([identity, question]) for question in self.questions()]
+
     def whats(self) -> list[str]:
-        return [digest([self.model.identity, question]) for question in self.questions()]
+        return self._whats
 
     def means(self, device: str) -> dict[str, str]:
         libraries = {*self.libraries, *(["peft"] if self.model.adapter else [])}
         return {name: version(name) for name in sorted(libraries)} | {
-            "code": code_version(*self.code),
+            "code": code_of(type(self)).digest,
             "device": device.partition(":")[0],
             "engine": self.model.spec.engine,
         }
@@ -71,13 +82,18 @@ class Job(ABC):
         how = digest(self.means(device))
         return [Key(what, how) for what in self.whats()]
 
-    def execute(self, store: Store, device: str) -> None:
+    def execute(
+        self, store: Store, device: str, lent: AbstractContextManager[Network] | None = None
+    ) -> None:
+        """`lent` gives the network, where the caller keeps one between jobs."""
+        code_of(type(self)).check_unchanged()
+        store.check_writable()
         from paperclaims.measurements.engine.loading import loaded
         from paperclaims.measurements.engine.snapshots import Snapshots
 
         keys, model = self.keys(device), self.model
         snapshots = Snapshots(store, digest(keys))
-        with loaded(model, device, may_stream=self.may_stream) as network:
+        with lent or loaded(model, device, may_stream=self.may_stream) as network:
             products = self.produce(network, snapshots)
         about = self.means(device) | {
             "model": model.checkpoint.title,
@@ -98,8 +114,16 @@ class Measure(Job):
 
     requests: Sequence[Request]
     may_stream = True
+    keeps_weights = True
+    rooms = ("engine",)  # a request brings its own methods
 
     def questions(self) -> list[object]:
+        for kind in {type(request) for request in self.requests}:
+            if not code_of(Measure).covers(kind):
+                raise BadInput(
+                    f"{kind.__name__} is a request type of your own, and the store could not tell "
+                    "when its code changes. Compute from the answers to built-in requests"
+                )
         return [request.digest for request in self.requests]
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:

@@ -1,1 +1,1 @@
-"""Training LoRA adapters and talking to them. Its source is part of their store keys."""
+"""Training LoRA adapters and talking to them."""

@@ -41,7 +41,6 @@ def _fingerprint(rows: Sequence[Row | Pair], vectors: Sequence[Vectors]) -> str:
 @dataclass(frozen=True)
 class _AdapterJob(Job):
     name: str
-    code = ("engine", "training")
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers", "peft")
 
     def check(self, network: Network) -> None:
@@ -159,6 +158,10 @@ class Ask(_AdapterJob):
 
     def questions(self) -> list[object]:
         return self._questions
+
+    @property
+    def keeps_weights(self) -> bool:
+        return self.oracle is None
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
         from paperclaims.measurements.engine.loading import attach
