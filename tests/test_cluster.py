@@ -4,9 +4,11 @@ import os
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.lab.cluster import ClusterLab
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.store.store import Store
@@ -72,7 +74,35 @@ def test_a_cluster_gives_the_local_results_though_a_node_dies_midway(
     )
     theirs = Adapter.read("", remote.run(job)[0].folder)
     assert not loads
+    shipped = ray.remote(lambda: __import__("paperclaims").__file__)
+    assert "py_modules_files" in ray.get(shipped.remote())
     assert theirs == Adapter.read("", lab.run(job)[0].folder)
+
+
+def test_a_gpu_job_gets_a_worker_of_its_own_and_rays_lack_of_memory_is_explained(
+    lab, checkpoint, open_model
+):
+    """Ray builds the task, and a stand-in for its cluster refuses it."""
+    tasks = []
+
+    def remote(**options):
+        return lambda function: tasks.append(ray.remote(**options)(function)) or stand_in
+
+    def out_of_memory(*_):
+        raise ray.exceptions.OutOfMemoryError("the node ran low")
+
+    stand_in = SimpleNamespace(remote=out_of_memory)
+    remote_lab = ClusterLab(lab.store, "unused", released=None, replay=False)
+    remote_lab.ray = SimpleNamespace(
+        cluster_resources=lambda: {"GPU": 2},
+        nodes=list,
+        remote=remote,
+        get=None,
+        exceptions=ray.exceptions,
+    )
+    with pytest.raises(NotRun, match="its node ran out of memory"):
+        remote_lab.run(training_job(open_model(checkpoint(), device="auto")))
+    assert [(task._num_gpus, task._max_calls) for task in tasks] == [(1, 1)]
 
 
 def test_an_address_with_no_cluster_is_a_usage_error(project):

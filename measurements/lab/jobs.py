@@ -45,7 +45,7 @@ class Product(NamedTuple):
 class Job(ABC):
     model: Model
 
-    rooms: ClassVar[tuple[str, ...]] = ()  # folders whose code can run with no import from here
+    rooms: ClassVar[tuple[str, ...]] = ()  # folders whose classes may be handed to the job
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers")
     may_stream: ClassVar[bool] = False
 

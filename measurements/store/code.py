@@ -1,13 +1,13 @@
 """The part of a store key that stands for our own code: the modules that a job can run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.store.store import digest
-from paperclaims.measurements.store.syntax import read_syntax
+from paperclaims.measurements.store.syntax import Syntax, read_syntax
 
 PACKAGE = "paperclaims.measurements"
 FOLDER = Path(__file__).parent.parent
@@ -35,9 +35,9 @@ _MODULES = _modules_on_disk()
 
 
 @cache
-def _read(module: Module, without: frozenset[str]) -> tuple[str, set[str]]:
+def _read(module: Module, without: frozenset[str]) -> tuple[str, Syntax]:
     syntax = read_syntax(module.source, module.name.rpartition(".")[0], without)
-    return digest(syntax.form) if syntax.form else "", syntax.imports
+    return digest(syntax.form) if syntax.form else "", syntax._replace(form=[])
 
 
 def _within(name: str, packages: Iterable[str]) -> bool:
@@ -45,25 +45,26 @@ def _within(name: str, packages: Iterable[str]) -> bool:
 
 
 class Code:
-    """The modules of `classes` and of the `rooms`, and all that they import, even lazily.
+    """The modules of `classes`, and all that they import, even lazily.
 
-    The classes `without` are left out: they share a module with these, but do not run.
+    A module in one of the `rooms` joins if it extends a class of theirs, since its objects can be
+    handed in. The classes `without` are left out: they share a module with these, but do not run.
     """
 
     def __init__(
-        self, classes: Iterable[type], rooms: Iterable[str] = (), without: Iterable[type] = ()
+        self, classes: Iterable[type], rooms: Sequence[str] = (), without: Sequence[type] = ()
     ) -> None:
-        rooms, without = list(rooms), list(without)
+        nearby = {n: _read(m, frozenset())[1] for n, m in _MODULES.items() if _within(n, rooms)}
         waiting = [kind.__module__ for kind in classes]
-        waiting += [name for name in _MODULES if _within(name, rooms)]
         self.modules: dict[str, str] = {}
         while waiting:
             name = waiting.pop()
             if name in self.modules or name not in _MODULES or _within(name, DECIDE_NOTHING):
                 continue
             left_out = frozenset(kind.__name__ for kind in without if kind.__module__ == name)
-            self.modules[name], imports = _read(_MODULES[name], left_out)
-            waiting += [*imports, f"{name.rpartition('.')[0]}.__init__"]
+            self.modules[name], syntax = _read(_MODULES[name], left_out)
+            waiting += [*syntax.imports, f"{name.rpartition('.')[0]}.__init__"]
+            waiting += [other for other, its in nearby.items() if its.bases & syntax.classes]
         self.digest = digest({name: form for name, form in self.modules.items() if form})[:12]
 
     def covers(self, kind: type) -> bool:

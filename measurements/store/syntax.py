@@ -18,6 +18,8 @@ _IGNORED = {"ctx", "kind", "type_comment", "type_ignores", "type_params", "retur
 class Syntax(NamedTuple):
     form: list[Any]
     imports: set[str]  # dotted names: each may be a module, or a name within one
+    classes: set[str]
+    bases: set[str]  # of those classes
 
 
 def read_syntax(source: bytes, package: str = "", without: Collection[str] = ()) -> Syntax:
@@ -29,7 +31,10 @@ def read_syntax(source: bytes, package: str = "", without: Collection[str] = ())
     ]
     reader = _Reader(package)
     form = reader.block(body)
-    return Syntax(reader.without_unused_imports(form), reader.imports)
+    classes = [node for node in body if isinstance(node, ast.ClassDef)]
+    bases = {_name(base).rpartition(".")[2] for node in classes for base in node.bases}
+    names = {node.name for node in classes}
+    return Syntax(reader.without_unused_imports(form), reader.imports, names, bases)
 
 
 def _is_text(node: ast.AST | None) -> bool:
