@@ -7,37 +7,48 @@ from pathlib import Path
 
 from paperclaims import ROOT, store_commands
 from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.paths import user_path, writable_folder
 from paperclaims.measurements.store.store import default_store
+from paperclaims.reports.build import PAGE, RESULTS, check_replaceable, write_pages, write_report
 from paperclaims.reports.changes import compare_runs
 from paperclaims.reports.results import Run, load_run
 
 USAGE_ERROR = 4  # as pytest has it
 
 
-def _load(path: Path) -> Run:
+def _load(typed: str | Path) -> Run:
     try:
-        return load_run(path)
+        return load_run(user_path(typed))
     except ValueError as error:
         raise BadInput(str(error)) from error
 
 
 def _diff(args: argparse.Namespace) -> int:
     first, second = _load(args.first), _load(args.second)
-    changes = compare_runs(first, second)
-    for result, change in changes:
-        print(f"{result.claim} on {result.subject} ({result.evidence}): {change}")
-    print(
-        f"{len(changes)} differ, of {len({r.key for r in first.results + second.results})} results"
-    )
-    return 1 if changes else 0
+    moved = compare_runs(first, second)
+    for result in moved:
+        print(f"{result.key}: {result.change or result.drift}")
+    changed = sum(bool(result.change) for result in moved)
+    print(f"{changed} differ, of {len({r.key for r in first.results + second.results})} results")
+    return 1 if changed else 0
 
 
 def _report(args: argparse.Namespace) -> int:
-    from paperclaims.reports.build import write_report
-
-    folder = args.report_dir or (args.results if args.results.is_dir() else args.results.parent)
-    write_report(_load(args.results), folder)
-    print(f"report: {folder / 'index.html'}")
+    run, source = _load(args.results), user_path(args.results)
+    beside = source if source.is_dir() else source.parent
+    folder = user_path(args.report_dir) if args.report_dir else beside
+    check_replaceable(writable_folder("--report-dir", folder))
+    present = _load(folder) if (folder / RESULTS).exists() else None
+    if present == run:
+        write_pages(run, folder)
+    elif present is None or (args.report_dir and present.started < run.started):
+        write_report(run, folder)
+    else:
+        raise BadInput(
+            f"{folder} holds the report of another run, from {present.started}. "
+            "Name another folder with --report-dir"
+        )
+    print(f"report: {folder / PAGE}")
     return 0
 
 
@@ -54,11 +65,11 @@ def _parser() -> argparse.ArgumentParser:
         "diff", help="show what differs between two runs; exit 1 if anything"
     )
     for name in ("first", "second"):
-        diff.add_argument(name, type=Path, help="a results.json, or its folder")
+        diff.add_argument(name, help="a results.json, or its folder")
     diff.set_defaults(action=_diff)
     report = commands.add_parser("report", help="build the page and summary from a results.json")
-    report.add_argument("results", type=Path)
-    report.add_argument("--report-dir", type=Path, help="default: beside the results")
+    report.add_argument("results")
+    report.add_argument("--report-dir", help="default: beside the results")
     report.set_defaults(action=_report)
     store_commands.add_to(
         commands.add_parser("store", help="list, prune, export or import measurements")
@@ -72,15 +83,10 @@ def _run_claims(args: list[str]) -> int:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     import pytest
 
-    def shipped(arg: str) -> str:
-        """`claims/...` means the shipped claims, unless the current folder has its own."""
-        path = Path(arg.partition("::")[0])
-        return f"{ROOT}/{arg}" if path.parts[:1] == ("claims",) and not path.exists() else arg
-
     os.environ["PAPERCLAIMS_LAUNCHER"] = "paperclaims"
     fixed = ["-c", str(ROOT / "pytest.ini"), f"--rootdir={ROOT}", "-p", "paperclaims.launch"]
     cache = ["-o", f"cache_dir={Path(default_store()) / 'pytest'}"]
-    return int(pytest.main([*fixed, *cache, *map(shipped, args)]))
+    return int(pytest.main([*fixed, *cache, *args]))
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -122,3 +122,9 @@ def warnings(run: Run) -> list[str]:
     ]
     found += [f"The invariant failed: {i.name}." for i in run.invariants if not i.passed]
     return found + [f"The run failed: {problem}." for problem in run.problems]
+
+
+def leading_lines(run: Run) -> list[str]:
+    lines = [f"{paper.title}: {' '.join(paper.sentences)}" for paper in papers(run)]
+    moved = [f"{r.key}: {r.change or r.drift}" for r in run.results if r.change or r.drift]
+    return lines + moved + warnings(run)

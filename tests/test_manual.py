@@ -54,8 +54,10 @@ def test_files_of_format_1_open_whole(tmp_path):
     assert Adapter.read("old", found["adapter"].folder).shapes
     assert PeftConfig.from_pretrained(found["adapter"].folder).r == 1
     run = load_run(old / "results.json")
-    baseline = Baseline(old / "my.baseline.json")
-    assert {r.key[1:] for r in run.results if r.verdict != "not_run"} == set(baseline.entries)
-    assert not any(baseline.change(result, run.sources_of(result)) for result in run.results)
+    baseline = Baseline({"": old / "my.baseline.json"})
+    assert {r.key[1:] for r in run.results if r.verdict != "not_run"} == {
+        key[1:] for key in baseline.entries
+    }
+    assert not any(any(baseline.compare(result, run.sources_of(result))) for result in run.results)
     write_report(run, tmp_path / "rebuilt")
     assert run.claims[0].claim in (tmp_path / "rebuilt/index.html").read_text()

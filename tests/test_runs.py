@@ -112,7 +112,7 @@ def test_a_baselined_claim_that_cannot_be_measured_fails(project, baseline, chec
 
 def test_a_baselined_claim_that_left_the_suite_fails(project, baseline):
     project.replace('compare = [["small", "large"]]', "")
-    done = project.pytest("-k", "suite_reaches")
+    done = project.pytest(*ONE)
     assert done.code == 1
     assert "no longer measured" in done.output
 
