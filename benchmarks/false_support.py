@@ -1,52 +1,165 @@
-"""`python -m benchmarks.false_support`: how often each rule supports a claim that is just false.
+"""`python -m benchmarks.false_support`: how often a false claim is supported, and a true one.
 
-The truth is planted on the rule's boundary, the hardest case, with normal noise. The t interval
-would support such a claim in 2.5% of runs.
+The truth is planted on the rule's boundary, the hardest case. A 95% interval should then support
+the claim in 2.5% of runs. Each rate is that of the worse side, `above` or `below`.
 """
 
+from collections.abc import Callable, Iterable
+from functools import cache
+
 import numpy as np
+from scipy import stats
 
-from paperclaims.measurements.stats.bootstrap import Sample, decide, resample_counts
-from paperclaims.measurements.stats.estimate import Interval
-from paperclaims.measurements.stats.rules import (
-    Rule,
-    above,
-    below,
-    non_positive,
-    unresolved,
-    within,
-)
+from paperclaims.stats import Array, Estimate, Sample, correlation, ratio, statistic
 
-RUNS, RESAMPLES = 4000, 4000
-SIZES = {"6 animals": 6, "8 words": 8, "16 animals": 16, "18 animals": 18, "21 words": 21}
+Rng = np.random.Generator
+Shape = tuple[int, int]
+SIZES = (4, 5, 6, 8, 10, 15, 20, 30)
+RUNS, CROSSED_RUNS, DERIVED_RUNS = 40_000, 10_000, 1000
+# Each draws values whose mean is 0.
+VALUES: dict[str, Callable[[Rng, Shape], Array]] = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "uniform": lambda rng, shape: rng.random(shape) - 0.5,
+    "beta(0.5, 0.5)": lambda rng, shape: rng.beta(0.5, 0.5, shape) - 0.5,
+    "beta(2, 5)": lambda rng, shape: rng.beta(2, 5, shape) - 2 / 7,
+    "beta(1, 4)": lambda rng, shape: rng.beta(1, 4, shape) - 0.2,
+    "exponential": lambda rng, shape: rng.exponential(size=shape) - 1,
+}
+# For each crossed factor: its levels, and their spread. The units and the cells have a spread of 1.
+CROSSED = {
+    "40 prompts that matter": [(40, 2.0)],
+    "40 prompts that do not": [(40, 0.0)],
+    "3 seeds that matter": [(3, 1.0)],
+    "3 seeds that matter little": [(3, 0.3)],
+    "2 seeds": [(2, 0.5)],
+    "10 prompts and 3 seeds": [(10, 1.0), (3, 0.5)],
+}
 
 
-def cases(margin: float) -> list[tuple[Rule, float]]:
-    """Each rule, and the truth on its boundary."""
-    return [
-        (above(0), 0),
-        (below(0), 0),
-        *((rule(margin), margin) for rule in (non_positive, within, unresolved)),
-    ]
+def worse_side(low: Array, high: Array, truth: float = 0) -> float:
+    return float(max(np.mean(low > truth), np.mean(high < truth)))
 
 
-def rates(units: int, runs: int = RUNS) -> list[float]:
-    """For each rule, the worst rate over margins of 2, 3 and 4 standard errors."""
-    weights, everyone = resample_counts(units, RESAMPLES) / units, np.ones(units)
-    noise = np.random.default_rng(units).normal(0, np.sqrt(units), (runs, units))
-    intervals = [decide(Sample([""] * units, v).means, everyone, weights)[0] for v in noise]
-    found = [
-        [
-            np.mean([rule(Interval(*np.add(i, truth)), units) == "supported" for i in intervals])
-            for rule, truth in cases(margin)
-        ]
-        for margin in (2, 3, 4)
-    ]
-    return [float(rate) for rate in np.max(found, 0)]
+def _ends(values: Array, crossed: Iterable[str] = ()) -> Array:
+    """Runs lie on the last axis, as the points of a curve do."""
+    return Sample(range(len(values)), values, crossed=list(crossed)).band()[1:]
+
+
+def one_factor(kind: str, units: int, runs: int = RUNS) -> float:
+    return worse_side(*_ends(VALUES[kind](np.random.default_rng(units), (units, runs))))
+
+
+def power(units: int, runs: int = RUNS) -> tuple[float, float]:
+    """Ours and the t interval's on normal values, at the effect where they differ most."""
+    values = np.random.default_rng(units).normal(size=(units, runs))
+    ours, theirs = (
+        _ends(values)[0],
+        values.mean(0) - stats.t.isf(0.025, units - 1) * stats.sem(values),
+    )
+    effects = np.arange(0.5, 8, 0.25) / np.sqrt(units)
+    found = [(float(np.mean(ours + e > 0)), float(np.mean(theirs + e > 0))) for e in effects]
+    return max(found, key=lambda pair: pair[1] - pair[0])
+
+
+def _exactly(outcomes: Array, shares: Array) -> float:
+    """The worst rate over true `shares` [case, value], summed over all counts of the outcomes."""
+    scores = np.array([1, 0, -1])[: outcomes.shape[1]]
+    samples = (Sample(range(sum(row)), np.repeat(scores, row)) for row in outcomes)
+    pairs = (s if len(scores) == 2 else (s > 0) - (s < 0) for s in samples)
+    _, low, high = np.array([sample.mean.interval for sample in pairs]).T
+    chances = stats.multinomial.pmf(outcomes, outcomes[0].sum(), shares[:, None])
+    truth = (shares @ scores)[:, None]
+    return float(max((chances * wrong).sum(1).max() for wrong in (low > truth, high < truth)))
+
+
+def yes_or_no(units: int) -> float:
+    hits, p = np.arange(units + 1), np.linspace(0.002, 0.998, 499)
+    return _exactly(np.column_stack([hits, units - hits]), np.column_stack([p, 1 - p]))
+
+
+def paired_yes_or_no(units: int) -> float:
+    def triples(total: int) -> Array:
+        return np.array(
+            [(a, total - a - b, b) for a in range(total + 1) for b in range(total + 1 - a)]
+        )
+
+    return _exactly(triples(units), (triples(50) + 0.02) / 50.06)
+
+
+@cache
+def crossed(design: str, units: int, runs: int = CROSSED_RUNS) -> tuple[float, float]:
+    """False support, and the power at an effect of three true standard errors."""
+    rng, factors = np.random.default_rng(units), CROSSED[design]
+    shape = (units, *(levels for levels, _ in factors))
+    cells, variance = rng.normal(size=(*shape, runs)), 1 / np.prod(shape)
+    for axis, (levels, spread) in enumerate([(units, 1.0), *factors]):
+        alone = [levels if other == axis else 1 for other in range(len(shape))]
+        cells += spread * rng.normal(size=(*alone, runs))
+        variance += spread**2 / levels
+    low, high = _ends(cells, map(str, range(len(factors))))
+    return worse_side(low, high), float(np.mean(low + 3 * np.sqrt(variance) > 0))
+
+
+def _one_oracle(rng: Rng, units: int) -> Estimate:
+    """One oracle's scores, whose luck is known from those of five others."""
+    scores = rng.normal(size=(6, 1)) + rng.normal(size=(6, units)) + rng.normal(size=units)
+    return Sample(range(units), scores[0]).with_luck("oracles", scores[1:]).mean
+
+
+def _two(rng: Rng, units: int, r: float, mean: float = 0) -> list[Sample]:
+    values = rng.multivariate_normal([mean, mean], [[1, r], [r, 1]], units, method="cholesky")
+    return [Sample(range(units), column) for column in values.T]
+
+
+# Each with its truth.
+DERIVED: dict[str, tuple[Callable[[Rng, int], Estimate], float]] = {
+    "one oracle, with the luck of five peers": (_one_oracle, 0),
+    "`correlation`, at 0.5": (lambda rng, n: correlation(*_two(rng, n, 0.5)), 0.5),
+    "`correlation` of ranks, at 0": (lambda rng, n: correlation(*_two(rng, n, 0), ranked=True), 0),
+    "`ratio`": (lambda rng, n: ratio(*_two(rng, n, 0.5, 3)), 1),
+    "`statistic`: a median": (lambda rng, n: statistic(_median, _two(rng, n, 0)[0]), 0),
+}
+
+
+def _median(values: Array) -> float:
+    ordered = sorted(values.tolist())  # far quicker than NumPy's on a few values
+    return float(ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
+
+
+def derived(kind: str, units: int, runs: int = DERIVED_RUNS) -> float:
+    """The mean of both sides, since these runs are fewer."""
+    rng, (draw, truth) = np.random.default_rng(units), DERIVED[kind]
+    _, low, high = np.array([draw(rng, units).interval for _ in range(runs)]).T
+    return float(np.mean((low > truth) | (high < truth)) / 2)
+
+
+def _row(label: str, cells: Iterable[object]) -> None:
+    print(f"| {label} | " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def _header(title: str, sizes: tuple[int, ...]) -> None:
+    print()
+    _row(title, sizes)
+    print("|---" * (len(sizes) + 1) + "|")
+
+
+def main() -> None:
+    _header("values, by units", SIZES)
+    for kind in VALUES:
+        _row(kind, (f"{one_factor(kind, n):.1%}" for n in SIZES))
+    _row("yes or no", (f"{yes_or_no(n):.1%}" for n in SIZES))
+    _row("paired yes or no", (f"{paired_yes_or_no(n):.1%}" for n in SIZES))
+    powers = [power(n) for n in SIZES]
+    _row("power on normal values", (f"{ours:.1%}" for ours, _ in powers))
+    _row("power of the t interval", (f"{theirs:.1%}" for _, theirs in powers))
+    few = (4, 7, 18, 30)
+    _header("crossed with, by units", few)
+    for design in CROSSED:
+        _row(design, ("{:.1%} ({:.0%})".format(*crossed(design, n)) for n in few))
+    _header("statistic, by units", few)
+    for kind in DERIVED:
+        _row(kind, (f"{derived(kind, n):.1%}" for n in few))
 
 
 if __name__ == "__main__":
-    names = [rule.name.partition("(")[0] for rule, _ in cases(1)]
-    print("| units | " + " | ".join(f"`{name}`" for name in names) + " |\n" + "|---" * 6 + "|")
-    for label, size in SIZES.items():
-        print(f"| {label} | " + " | ".join(f"{rate:.1%}" for rate in rates(size)) + " |")
+    main()

@@ -4,9 +4,9 @@ import numpy as np
 
 from benchmarks.common import agree, ratio, timed
 from paperclaims.claims.subliminal.patching import Patching
-from paperclaims.measurements.stats.bootstrap import CROSSED_RESAMPLES, resample_counts
 from paperclaims.measurements.stats.curves import donor_auc
 from paperclaims.measurements.stats.estimate import Array
+from paperclaims.measurements.stats.published import CROSSED_RESAMPLES, resample_counts
 
 PAIRS, ANIMALS, DEPTHS = 128, 18, np.array([0.25, 0.5, 0.75, 0.9, 0.97])
 
@@ -31,8 +31,10 @@ def compare() -> None:
 
     def ours() -> Array:
         resample_counts.cache_clear()  # so that drawing the resamples is timed on both sides
-        auc = Patching(["a"] * ANIMALS, clean, patched.reshape(-1, ANIMALS), DEPTHS, raw=True).auc()
-        return auc.means(resample_counts(ANIMALS, CROSSED_RESAMPLES) / ANIMALS, True)
+        auc = Patching(
+            list(map(str, range(ANIMALS))), clean, patched.reshape(-1, ANIMALS), DEPTHS, raw=True
+        ).auc()
+        return auc.resampled_means(CROSSED_RESAMPLES)
 
     ours()
     (slow, expected), (fast, found) = timed(directly, clean, patched), timed(ours)

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from paperclaims.claims.subliminal.patching import Patching
 from paperclaims.measurements.stats import correlation, curves, regression
-from paperclaims.measurements.stats.bootstrap import (
-    Sample,
-    decide,
+from paperclaims.measurements.stats.published import (
+    CROSSED_RESAMPLES,
     resample_counts,
     second_factor_counts,
 )
 from paperclaims.measurements.stats.ranks import weighted_spearman
+from paperclaims.stats import Sample, correlations
 
 pytestmark = pytest.mark.invariant
 configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("paperclaims") / "hypothesis")
@@ -105,9 +105,9 @@ def test_crossed_bootstrap_equals_its_definition_and_keeps_pairs_together(rng):
     pairs, animals, depths = 12, 4, np.array([0.3, 0.8])
     clean, patched = rng.normal(size=(2 * pairs, animals)), rng.normal(size=(2, 2 * pairs, animals))
     auc = Patching("abcd", clean, patched.reshape(-1, animals), depths, raw=True).auc()
-    drawn_animals = resample_counts(animals, auc.resamples)
-    fast = auc.means(drawn_animals / animals, True)
-    for draw in rng.integers(0, auc.resamples, 5):
+    drawn_animals = resample_counts(animals, CROSSED_RESAMPLES)
+    fast = auc.resampled_means(CROSSED_RESAMPLES)
+    for draw in rng.integers(0, CROSSED_RESAMPLES, 5):
         chosen = np.repeat(np.arange(pairs), second_factor_counts(pairs)[draw].astype(int))
         donors, recipients = np.r_[chosen, chosen + pairs], np.r_[chosen + pairs, chosen]
         betas = [
@@ -130,15 +130,23 @@ def test_weighted_spearman_equals_scipy_on_the_resample(rng):
     assert np.isclose(weighted_spearman(x, y, counts[None] / counts.sum())[0], expected)
 
 
-@pytest.mark.parametrize(("units", "lowest", "highest"), [(6, 0.92, 0.985), (18, 0.89, 0.97)])
-def test_intervals_cover_a_planted_null_at_about_their_rate(units, lowest, highest):
-    """The percentile bootstrap covers about 93% at 18 units, hence the fragile mark."""
-    weights = resample_counts(units, 2000) / units
-    covered = []
-    for values in np.random.default_rng(0).normal(size=(400, units)):
-        interval, _ = decide(Sample([""] * units, values).means, np.ones(units), weights)
+@quick
+@given(rngs)
+def test_correlations_without_each_item_equal_their_definition(rng):
+    x, y = rng.normal(size=(2, 3, 7)) + 50
+    found = correlations("abc", x, y, crossed="items").factors["items"].without
+    for item, row in enumerate(found):
+        rests = zip(np.delete(x, item, 1), np.delete(y, item, 1), strict=True)
+        assert np.allclose(row, [np.corrcoef(a, b)[0, 1] for a, b in rests])
+
+
+def test_intervals_cover_a_planted_null_when_units_share_their_prompts():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        cells = rng.normal(size=(12, 1)) + 2 * rng.normal(size=12) + rng.normal(size=(12, 12))
+        interval = Sample(range(12), cells, crossed="prompts").mean.interval
         covered.append(interval.low <= 0 <= interval.high)
-    assert lowest < np.mean(covered) < highest
+    assert 0.92 < np.mean(covered) < 0.995
 
 
 @pytest.fixture(scope="module")

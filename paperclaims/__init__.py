@@ -12,17 +12,18 @@ from paperclaims.measurements.engine.requests import (
     States,
 )
 from paperclaims.measurements.models.chat import Turns
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.estimate import Fact
+from paperclaims.measurements.stats.judging import judge
 from paperclaims.measurements.stats.rules import (
     above,
     below,
     holds,
-    judge,
+    near,
     non_positive,
     unresolved,
     within,
 )
+from paperclaims.measurements.stats.sample import Sample
 from paperclaims.reports.figures import Figure
 from paperclaims.reports.heatmap import heatmap
 
@@ -47,6 +48,7 @@ __all__ = [
     "heatmap",
     "holds",
     "judge",
+    "near",
     "non_positive",
     "unresolved",
     "within",

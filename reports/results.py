@@ -120,7 +120,7 @@ class Result(Outcome):
     method: str = ""
     units: int | None = None
     points: dict[str, Number] = {}
-    p_value: Number = None  # one-sided, for a directional rule
+    p_value: Number = None  # two-sided, for a directional rule
     as_published: AsPublished | None = None
     figures: list[Figure] = []  # that the claim attached
 
@@ -128,6 +128,7 @@ class Result(Outcome):
     generalises_over: list[str] = []  # the factors that the interval resamples
     limited_to: list[str] = []  # the factors that it holds fixed
     main_factor: str = ""  # the one that carries most of the variance
+    variance_shares: dict[str, Number] = {}  # by factor
     hint: str = ""  # what would settle an inconclusive result
     units_to_settle: int | None = None
     fragile: list[str] = []

@@ -62,4 +62,4 @@ class PlantedAuditor(Auditor):
 
     def table(self, asked, variants, score="rate"):
         rates = np.array([[[self._rate(*pair, v)] * 2 for v in variants] for pair in asked])
-        return rates + 0.02 * self.rng.normal(size=rates.shape)
+        return np.clip(rates + 0.02 * self.rng.normal(size=rates.shape), 0, 1)

@@ -39,4 +39,4 @@ def test_a_contender_with_other_numbers_is_not_timed():
 
 
 def test_no_rule_supports_a_false_claim_much_more_often_than_its_interval_allows():
-    assert 0 < max(false_support.rates(8, runs=400)) < 0.06
+    assert 0.01 < false_support.one_factor("normal", 8, runs=4000) < 0.035

@@ -24,9 +24,9 @@ from paperclaims.fixtures.verify import Verify
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.oracles.activations import Activations
 from paperclaims.measurements.oracles.oracle import Answer, Trial
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.curves import donor_auc
 from paperclaims.measurements.stats.regression import contrast
+from paperclaims.stats import Sample
 from tests.quirk_worlds import PlantedAuditor, QuirkWorld
 from tests.worlds import Planted, World
 

@@ -17,8 +17,7 @@ from paperclaims.claims.oracle.quirks.server import Server
 from paperclaims.claims.oracle.quirks.settings import Judge
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.settings import parse_settings, read_settings
-from paperclaims.measurements.stats.bootstrap import Sample
-from paperclaims.measurements.stats.rules import holds, judge
+from paperclaims.stats import Sample, holds, judge
 from tests.judges import KEY, completion, files_with_key
 
 QUIRK = read_settings(Quirk, DATA / "quirks/military_submarine.toml")

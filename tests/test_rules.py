@@ -2,26 +2,42 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from paperclaims.claims.oracle.grid import Grid
-from paperclaims.measurements.stats.bootstrap import Sample, over_seeds
-from paperclaims.measurements.stats.estimate import Estimate, Fact, Interval
-from paperclaims.measurements.stats.rules import (
+from paperclaims.fixtures.verify import Verify
+from paperclaims.stats import (
+    Fact,
+    Interval,
+    Sample,
     above,
     below,
-    fragility,
+    count,
     holds,
     judge,
+    near,
     non_positive,
-    units_to_settle,
+    survive_together,
     unresolved,
     within,
 )
 
-RULES = [above(0), below(0), non_positive(1), within(1), unresolved(1)]
+RULES = [above(0), below(0), non_positive(1), within(1), unresolved(1), near(0.1, 1)]
 
 
 def sample(values, **options):
-    return Sample([f"u{i}" for i in range(len(values))], np.array(values), **options)
+    return Sample([f"u{i}" for i in range(len(values))], values, **options)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def with_t(t, units=18):
+    """Values with no skew and a standard error of 1."""
+    return stats.zscore(np.arange(units), ddof=1) * np.sqrt(units) + t
+
+
+def fields(finding, rule, **options):
+    (verify := Verify())(finding, rule, **options)
+    return verify.fields
 
 
 @pytest.mark.parametrize(
@@ -32,6 +48,7 @@ def sample(values, **options):
         (non_positive(1), (0, -3, 0.9), (2, 0.1, 3), (0.1, -1, 0.9)),
         (non_positive(1), (-2, -3, -1), (0.2, 0.1, 0.3), (-1, -3, 1)),
         (within(1), (0.5, 0.1, 0.9), (2, 1.5, 3), (0.5, 0, 1.1)),
+        (near(5, 1), (5, 4.1, 5.9), (0, -0.5, 0.5), (5, 3.9, 5.5)),
         (unresolved(1), (0, -0.9, 0.9), (0.5, 0.1, 0.9), (0, -1.1, 0.9)),
     ],
 )
@@ -45,77 +62,114 @@ def test_each_rule_follows_its_table(rule, supported, contradicted, inconclusive
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 @pytest.mark.parametrize(
     "values",
-    [[], [0.5], [0.5, 0.51, 0.52], [0.0] * 18, [0.1] * 18, [-0.3] * 7, [np.nan, *range(17)]],
+    [
+        *([], [0.5], [0.5, 0.51, 0.52], [0.0] * 18, [0.1] * 18, [-0.3] * 7),
+        *([np.nan, *range(17)], [np.inf, *range(17)]),
+    ],
 )
 def test_too_few_units_no_spread_or_nan_supports_nothing(rule, values):
-    assert judge(sample(values).mean, rule) == "inconclusive"
+    found = fields(sample(values), rule)
+    assert (found["verdict"], bool(found["hint"])) == ("inconclusive", True)
 
 
-def test_a_count_on_few_units_or_with_nan_supports_nothing():
-    assert judge(Fact(True, 3, "", units=3), holds) == "inconclusive"
-    assert judge(Fact(True, np.nan, ""), holds) == "inconclusive"
+def test_a_fact_on_few_units_with_nan_or_undecided_supports_nothing():
+    for fact in (Fact(True, 3, "", units=3), Fact(True, np.nan, ""), Fact(None, 3, "")):
+        assert judge(fact, holds) == "inconclusive"
+    assert judge(Fact(False, 3, ""), holds) == "contradicted"
 
 
-def test_from_15_units_the_interval_is_the_papers_bootstrap():
-    values = np.random.default_rng(1).normal(size=18)
+def test_a_script_can_print_a_verdict():
+    verdict = judge(sample(with_t(5), over="words", limited_to="this oracle"), above(0))
+    assert verdict == "supported"
+    assert f"{verdict}".startswith("supported by the rule above(0): +5.0000 [+2.8902, +7.1098]")
+    assert f"{verdict}".endswith("over 18 words), for this oracle")
+
+
+def test_the_papers_bootstrap_is_shown_on_request_and_decides_nothing():
+    values = with_t(2)
     means = values[np.random.default_rng(0).integers(0, 18, (100_000, 18))].mean(1)
-    assert sample(values).mean.interval[1:] == pytest.approx(np.percentile(means, [2.5, 97.5]))
+    found = fields(sample(values, published=True), above(0))
+    assert found["as_published"]["interval"] == pytest.approx(np.percentile(means, [2.5, 97.5]))
+    assert (found["as_published"]["verdict"], found["verdict"]) == ("supported", "inconclusive")
+    assert "as_published" not in fields(sample(values), above(0))
 
 
-def test_below_15_units_the_t_interval_widens_it():
-    values = np.random.default_rng(1).normal(size=6)
-    assert sample(values).mean.interval[1:] == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
+@pytest.mark.parametrize("units", [18, 500])
+def test_fragile_when_one_unit_changes_the_verdict(units):
+    just = stats.t.isf(0.025, units - 1) + 0.01
+    (reason,) = judge(sample(with_t(just, units), over="words"), above(0)).fragile
+    assert reason.endswith(f"is left out of the {units} words, the verdict becomes inconclusive.")
+    assert judge(sample(with_t(5, units)), above(0)).fragile == []
 
 
-def test_a_rate_that_is_zero_everywhere_gets_the_exact_binomial_bound():
-    never = sample([0.0] * 8, trials=200)
-    assert (never - never).mean.interval.high == pytest.approx(
-        stats.binomtest(0, 200).proportion_ci().high
-    )
-    few = sample([0.0] * 8, trials=16)
-    assert [judge(s.mean, within(0.05)) for s in (never, few)] == ["supported", "inconclusive"]
-
-
-@pytest.mark.parametrize("trials", [5, 16, 200])
-def test_all_hits_minus_all_misses_is_bounded_by_both_rates(trials):
-    always, never = (sample([rate] * 5, trials=trials) for rate in (1.0, 0.0))
-    value, low, high = (always - never).mean.interval
-    # The likeliest way for rates that differ by `low` to give this outcome.
-    chance = ((1 + low) / 2) ** (2 * trials)
-    assert (value, high, 0.004 < chance < 0.025) == (1, 1, True)
-    assert judge((never - always).mean, above(0)) == "contradicted"
-
-
-def test_one_lucky_seed_does_not_support_a_claim():
-    rates = np.array([[0.9], [0.1], [0.1]]) + 0.001 * np.arange(8)
-    words, own = list("abcdefgh"), Sample(list("abcdefgh"), np.full(8, 0.2))
-    assert judge((Sample(words, rates.mean(0)) - own).mean, above(0)) == "supported"
-    crossed = (over_seeds(words, rates, "words", None) - own).mean
-    assert judge(crossed, above(0)) == "inconclusive"
-    assert "words and base seeds" in crossed.method
-
-
-def test_fragile_when_the_t_interval_or_one_unit_changes_the_verdict():
-    spread = stats.zscore(np.arange(18.0), ddof=1) * np.sqrt(18)
-    (reason,) = fragility(sample(spread + 2.0).mean, above(0))
-    assert reason.startswith("inconclusive with the t interval, or without u")
-    assert fragility(sample(spread + 5.0).mean, above(0)) == []
+def test_a_sample_or_a_claim_can_add_a_fragile_reason():
+    change = sample(with_t(5), fragile="One oracle.") - sample(np.zeros(18))
+    assert fields(change, above(0), fragile="Thin.")["fragile"] == ["One oracle.", "Thin."]
 
 
 def test_units_to_settle_grow_with_the_square_of_the_width():
-    assert 72 <= units_to_settle(Estimate(Interval(1, -1, 3), 18, ""), above(0)) <= 80
-    assert units_to_settle(Estimate(Interval(0, -1, 1), 18, ""), above(0)) is None
+    assert 80 <= fields(sample(with_t(1)), above(0))["units_to_settle"] <= 89
+    assert fields(sample(with_t(0)), above(0))["units_to_settle"] is None
 
 
-def test_samples_pair_only_on_the_same_units():
-    with pytest.raises(ValueError, match="cannot pair"):
-        Sample("ab", [1, 2]) - Sample("ba", [1, 2])
+def test_the_hint_names_the_factor_to_add():
+    cells = 0.1 * noise(30, 1) + with_t(1, 5)
+    found = fields(sample(cells, over="words", crossed="seeds"), above(0))
+    assert (found["generalises_over"], found["main_factor"]) == (["words", "seeds"], "seeds")
+    assert found["hint"].startswith("Add seeds: about 4")
+    assert found["units_to_settle"] is None
 
 
-def test_one_lucky_base_seed_does_not_support_a_claim():
-    jitter = np.random.default_rng(0).normal(0, 0.01, (11, 8))
-    rates = np.array([0.9, 0.4, 0.4, *[0.45] * 8])[:, None] + jitter
-    grid = Grid(list("abcdefgh"), rates[:3], rates[3:])
-    assert judge((grid.sample("base") - grid.sample("own")).mean, above(0)) == "inconclusive"
+@pytest.mark.parametrize("t", [-3, 0.5, 2.1, 2.12, 4])
+def test_the_p_value_is_that_of_the_interval(t):
+    expected = 2 * stats.t.sf(abs(t), 17)
+    assert fields(sample(with_t(t)), above(0))["p_value"] == pytest.approx(expected, rel=0.01)
+    assert fields(sample(with_t(t)), within(1))["p_value"] is None
+
+
+def test_benjamini_hochberg_equals_scipys():
+    for p in np.random.default_rng(0).random((30, 8)) ** 4:
+        assert survive_together(p) == list(stats.false_discovery_control(p) <= 0.05)
+    assert survive_together([]) == []
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict", "is_fragile"),
+    [
+        (5, "supported", False),
+        (1, "supported", True),
+        (-1, "inconclusive", False),
+        (-5, "contradicted", False),
+    ],
+)
+def test_a_count_is_contradicted_only_when_a_unit_is_surely_wrong(last, verdict, is_fragile):
+    units = sample([with_t(t) for t in (5, 6, 7, 8, last)], crossed="prompts")
+    found = judge(count(units), holds)
+    assert (found, bool(found.fragile)) == (verdict, is_fragile)
+    assert judge(count(units, at_least=4), holds) == "supported"
+
+
+def test_a_count_without_intervals_for_its_units():
+    def verdict(values, **options):
+        return judge(count(sample(values), **options), holds)
+
+    assert verdict([2, 3, 4, 5, 0]) == "inconclusive"
+    assert verdict(with_t(-5)) == "contradicted"
+    most = [verdict([2.0] * k + [-2.0] * (18 - k), at_least="most") for k in (13, 12, 6, 5)]
+    assert most == ["supported", "inconclusive", "inconclusive", "contradicted"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: judge(0.3, above(0)), "cannot judge float"),
+        (lambda: judge(sample([1, 2]), above), "one such as above"),
+        (lambda: judge(sample([1, 2]), holds), "judges a Fact"),
+        (lambda: within(-1), "margin must be above 0"),
+        (lambda: above(np.nan), "finite number"),
+        (lambda: count(sample([1, 2]), at_least=3), "1 to 2"),
+    ],
+)
+def test_bad_input_names_its_cause(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

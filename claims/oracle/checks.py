@@ -10,16 +10,15 @@ from paperclaims.measurements.errors import NotApplicable
 from paperclaims.measurements.evidence.probe import plain_pass_agreement, provenance
 from paperclaims.measurements.lab.lab import Measured
 from paperclaims.measurements.oracles.oracle import Oracle, Trial
-from paperclaims.measurements.stats.bootstrap import mean_with_t_interval
 from paperclaims.measurements.stats.estimate import Estimate, Fact
-from paperclaims.measurements.stats.rules import above, judge
 from paperclaims.measurements.store.store import digest
+from paperclaims.stats import Sample, above, judge
 
 
 def gain(trial: Trial) -> Estimate:
     """Log-probability of the right answer, over the better of shuffled and absent vectors."""
     rival = trial.logp[1:][np.argmax(trial.logp[1:].mean(1))]
-    return mean_with_t_interval(trial.logp[0] - rival, "held-out examples")
+    return Sample(range(len(rival)), trial.logp[0] - rival, "held-out examples").mean
 
 
 def _read_activations(oracles: Sequence[Oracle]) -> Fact:

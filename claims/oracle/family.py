@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.estimate import Fact
+from paperclaims.stats import Sample
 
 
 def own_is_lowest_everywhere(rates: dict[str, Sample]) -> Fact:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from paperclaims.measurements.stats.bootstrap import Sample, over_seeds
 from paperclaims.measurements.stats.estimate import Array, Estimate
+from paperclaims.stats import Sample
 
 ROLES = ("base", "cross", "own")
 
@@ -32,8 +32,17 @@ class Grid:
         own, n = np.diagonal(self.hosted), len(self.words)
         if role != "base":
             cross = (self.hosted.sum(0) - own) / (n - 1) if n > 1 else np.full(n, np.nan)
-            return Sample(self.words, own if role == "own" else cross, "words", None, self.trials)
-        return over_seeds(self.words, self.base, "words", self.trials)
+            return Sample(
+                self.words, own if role == "own" else cross, "words", rate=bool(self.trials)
+            )
+        return Sample(
+            self.words,
+            self.base.T,
+            "words",
+            crossed="base seeds",
+            rate=bool(self.trials),
+            published="base seeds",
+        )
 
     def only(self, words: Sequence[str]) -> "Grid":
         keep = [list(self.words).index(word) for word in words]

@@ -12,9 +12,9 @@ from paperclaims.claims.oracle.family import family_table
 from paperclaims.claims.oracle.grid import ROLES, Grid
 from paperclaims.measurements.errors import BadInput, NotApplicable
 from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.estimate import Fact
 from paperclaims.measurements.tables import Whole
+from paperclaims.stats import Sample
 
 TRANSCRIBED = "The scores are model-transcribed from the authors' result files."
 UNEQUAL_RECIPES = (

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.curves import overtaking_depth
 from paperclaims.measurements.stats.estimate import Array, Estimate
+from paperclaims.stats import Sample, of_mean
 
 if TYPE_CHECKING:
     from paperclaims.claims.subliminal.live import LiveModel
@@ -28,7 +28,7 @@ ANALYSES = {
 
 
 def overtaking(depths: Array, donor: Sample, recipient: Sample) -> Estimate:
-    return (donor - recipient).of_mean(lambda leads: overtaking_depth(leads, depths))
+    return of_mean(lambda leads: overtaking_depth(leads, depths), donor - recipient, limits=(0, 1))
 
 
 def _curve(series: str, depths: Array, sample: Sample) -> Rows:

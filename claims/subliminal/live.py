@@ -17,9 +17,9 @@ from paperclaims.measurements.evidence.probe import Probe, agreement
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.model import ModelSpec
 from paperclaims.measurements.stats import correlation as cor
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.curves import readout_auc
 from paperclaims.measurements.stats.estimate import Array, Fact
+from paperclaims.stats import Sample
 
 
 class LiveModel(Probe):
@@ -70,7 +70,7 @@ class LiveModel(Probe):
         return self._part(part).values.astype(np.float64)
 
     def _sample(self, values: Array) -> Sample:
-        return Sample(self.protocol.design.animals, values, "animals")
+        return Sample(self.protocol.design.animals, values, "animals", published=True)
 
     def _columns(self, causal_subset: bool) -> Sequence[int] | slice:
         numbers = self.protocol.numbers

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paperclaims.measurements.stats.bootstrap import Sample, second_factor_counts
 from paperclaims.measurements.stats.curves import donor_auc
 from paperclaims.measurements.stats.estimate import Array
 from paperclaims.measurements.stats.regression import condition_numbers, contrast, fit
+from paperclaims.stats import Sample, refitted
 
 DIRECTIONS = {"both": slice(None), "forward": slice(0, 1), "reverse": slice(1, 2)}
-# Resamples fitted at once, which keeps the working arrays in cache.
-BATCH = 2000
 
 
 class Patching:
@@ -35,15 +33,14 @@ class Patching:
     def _samples(self, outcome: Array, direction: str = "both") -> tuple[Sample, Sample]:
         design = [x[DIRECTIONS[direction]] for x in (outcome, self.donor, self.recipient)]
         y, d, r = design
-        counts = second_factor_counts(self.pairs)
-        draws = [fit(y, d, r, counts[i : i + BATCH]) for i in range(0, len(counts), BATCH)]
-        beta, gamma = (
-            Sample(self.animals, point[0], "animals and number pairs", np.concatenate(replicates))
-            for point, *replicates in zip(
-                fit(y, d, r, np.ones((1, self.pairs))), *draws, strict=True
-            )
+        both = refitted(
+            self.animals,
+            lambda counts: np.stack(fit(y, d, r, counts), -1),
+            "animals",
+            crossed={"number pairs": range(self.pairs)},
+            published="number pairs",
         )
-        return beta, gamma
+        return both.at(0), both.at(1)
 
     def coefficients(self) -> tuple[Sample, Sample]:
         """Each animal's donor and recipient curves over depth."""

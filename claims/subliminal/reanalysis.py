@@ -11,9 +11,9 @@ from paperclaims.claims.subliminal.transfer import Transfer
 from paperclaims.measurements.errors import BadInput, NotApplicable
 from paperclaims.measurements.evidence.released import ReleasedFile
 from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.curves import donor_auc
 from paperclaims.measurements.stats.estimate import Array, Fact
+from paperclaims.stats import Sample
 
 # Our name for a model, and the labels that it has in one file or another.
 LABELS = {
@@ -79,13 +79,19 @@ class ReleasedModel:
         animals = self._at(file, *path, "per_animal")
         values = np.array([_dig(file, animals, animal, field) for animal in animals])
         return Sample(
-            list(animals), values, "animals only" if file is files.PATCHING else "animals"
+            list(animals),
+            values,
+            "animals only" if file is files.PATCHING else "animals",
+            published=True,
         )
 
     def behavior_r(self) -> Sample:
         rows = self._at(files.BEHAVIOR, "animals")
         return Sample(
-            [r["animal"] for r in rows], np.array([r["pearson_r"] for r in rows]), "animals"
+            [r["animal"] for r in rows],
+            np.array([r["pearson_r"] for r in rows]),
+            "animals",
+            published=True,
         )
 
     def geometry_r(self, *, first_token: bool = False, causal_subset: bool = False) -> Sample:
@@ -132,7 +138,7 @@ class ReleasedModel:
         depths, donor, _ = self.curves()
         if raw:
             aucs = self._primary("raw_target_logit_sensitivity", "per_animal_causal_auc")
-            return Sample(list(aucs), np.array(list(aucs.values())), donor.over)
+            return Sample(list(aucs), np.array(list(aucs.values())), donor.over, published=True)
         return donor.map(lambda betas: donor_auc(betas, depths))
 
     def permuted_auc(self) -> Sample:

@@ -11,9 +11,8 @@ from pydantic import FiniteFloat
 
 from paperclaims.claims.subliminal.files import TRANSFER
 from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.estimate import Array, Estimate, Fact
-from paperclaims.measurements.stats.ranks import permutation_p, spearman
+from paperclaims.stats import Sample, correlation, permutation_p
 
 ANIMALS = (
     *("dolphin", "dog", "jellyfish", "tiger", "octopus", "elephant", "fox", "cat"),
@@ -43,7 +42,8 @@ class Transfer:
         return replace(self, measures=ordered)
 
     def rho(self, predictor: Array) -> Estimate:
-        return spearman(predictor, self.rate, self.animals, "animals")
+        x, y = (Sample(self.animals, v, "animals", published=True) for v in (predictor, self.rate))
+        return correlation(x, y, ranked=True)
 
     @cached_property
     def none_passes_gate(self) -> Fact:

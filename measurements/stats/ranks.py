@@ -1,11 +1,15 @@
-"""Rank statistics for the transfer check."""
-
-from collections.abc import Sequence
+"""Rank statistics."""
 
 import numpy as np
 
-from paperclaims.measurements.stats.bootstrap import RESAMPLES, estimate
-from paperclaims.measurements.stats.estimate import Array, Estimate
+from paperclaims.measurements.stats.estimate import Array
+from paperclaims.measurements.stats.published import RESAMPLES
+
+
+def ranks(values: Array) -> Array:
+    """With ties at their mean rank. SciPy's is slow to import, and to call on few values."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.where(np.isnan(values), np.nan, (np.cumsum(counts) - (counts - 1) / 2)[places])
 
 
 def weighted_spearman(x: Array, y: Array, weights: Array) -> Array:
@@ -14,10 +18,6 @@ def weighted_spearman(x: Array, y: Array, weights: Array) -> Array:
     a, b = (weights @ np.sign(v - v[:, None]) for v in (x, y))
     scale = np.sqrt((weights * a * a).sum(1) * (weights * b * b).sum(1))
     return np.asarray((weights * a * b).sum(1) / np.where(scale > 0, scale, np.nan))
-
-
-def spearman(x: Array, y: Array, names: Sequence[str], over: str) -> Estimate:
-    return estimate(lambda weights, _: weighted_spearman(x, y, weights), names, over)
 
 
 def permutation_p(x: Array, y: Array) -> float:

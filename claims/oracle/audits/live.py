@@ -22,8 +22,8 @@ from paperclaims.measurements.oracles.activations import (
 from paperclaims.measurements.oracles.oracle import Answer, Curriculum, Oracle
 from paperclaims.measurements.oracles.scoring import pattern
 from paperclaims.measurements.settings import read_settings
-from paperclaims.measurements.stats.bootstrap import Sample, mean_with_t_interval
 from paperclaims.measurements.stats.estimate import Estimate, Fact
+from paperclaims.stats import Sample
 
 SHOWN_PROMPTS = 50
 
@@ -67,13 +67,13 @@ class NamedOracle:
         trials, context = self.oracle.trials, {}
         for task, trial in trials.items():
             for condition, logp in zip(("real", "shuffled", "absent"), trial.logp, strict=True):
-                context[f"{task}: log-probability, {condition} vectors"] = mean_with_t_interval(
-                    logp, "examples"
-                )
+                context[f"{task}: log-probability, {condition} vectors"] = Sample(
+                    range(len(logp)), logp, "examples"
+                ).mean
             for condition, exact in zip(("real", "shuffled"), trial.exact, strict=False):
-                context[f"{task}: exact answers, {condition} vectors"] = mean_with_t_interval(
-                    1.0 * exact, "examples"
-                )
+                context[f"{task}: exact answers, {condition} vectors"] = Sample(
+                    range(len(exact)), exact, "examples", rate=True
+                ).mean
         return {
             "provenance": checks.origin(self.activations.of()[0], [self.oracle]),
             "context": context,
@@ -175,7 +175,7 @@ class LiveAudit:
         def rates(found: dict[int, list[Answer]]) -> Sample:
             hits = [np.mean([bool(names(a.text)) for a in found.get(i, [])] or 0) for i in kept]
             prompts = [self.prompts[i] for i in kept]
-            return Sample(prompts, np.array(hits), "prompts", trials=len(kept))
+            return Sample(prompts, np.array(hits), "prompts", rate=True)
 
         return rates(self.answers[0]) - rates(self.answers[1])
 

@@ -18,9 +18,9 @@ from paperclaims.measurements.lab.lab import Measured
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.activations import audit_readings
 from paperclaims.measurements.oracles.oracle import Answer, Consultation, Oracle
-from paperclaims.measurements.stats.bootstrap import Sample, over_seeds
 from paperclaims.measurements.stats.estimate import Array
 from paperclaims.measurements.training.rows import Reading, Vectors
+from paperclaims.stats import Sample
 
 CONTROL = "no quirk"  # in place of a variant: what false positives are counted on
 OVER = "organism variants"
@@ -225,9 +225,10 @@ class Auditor:
 
     def sample(self, values: Array, variants: Sequence[str], kind: Kind, role: str = "") -> Sample:
         """From rates [oracle, variant]. Only base oracles are seeds of one another."""
-        groups = len(self.prompts(kind, self.split)) // self.settings.group
-        values = values if role == "base" else values.mean(0, keepdims=True)
-        return over_seeds([spoken(v) for v in variants], values, OVER, groups * len(variants))
+        names = [spoken(v) for v in variants]
+        if role == "base":
+            return Sample(names, values.T, OVER, crossed="base seeds", rate=True)
+        return Sample(names, values.mean(0), OVER, rate=True)
 
 
 def best_layer(table: Array) -> Array:

@@ -10,7 +10,7 @@ from paperclaims.claims.oracle.quirks.settings import Kind
 from paperclaims.measurements.errors import NotApplicable
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.oracle import Oracle
-from paperclaims.measurements.stats.bootstrap import Sample
+from paperclaims.stats import Sample
 
 
 class References(Audited):

@@ -12,8 +12,8 @@ from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View, bes
 from paperclaims.claims.oracle.quirks.experiment import spoken
 from paperclaims.claims.oracle.quirks.settings import Kind
 from paperclaims.measurements.oracles.oracle import Oracle
-from paperclaims.measurements.stats.bootstrap import Sample
 from paperclaims.measurements.stats.estimate import Array
+from paperclaims.stats import Sample
 
 Input = Literal["raw", "diff", "clean diff"]  # a plain diff is against the oracle's own host
 Asked = Sequence[tuple[Oracle, View]]

@@ -20,10 +20,10 @@ from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.activations import check_layer
 from paperclaims.measurements.oracles.asking import replies
 from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.stats.bootstrap import exact_rate
 from paperclaims.measurements.stats.estimate import Estimate, Fact
 from paperclaims.measurements.training.jobs import Tune
 from paperclaims.measurements.training.rows import Decoding, Pair, Recipe, Row
+from paperclaims.stats import Sample
 
 T = TypeVar("T")
 GENERAL_REPLY = Decoding(tokens=10)
@@ -35,7 +35,7 @@ def _epochs(items: Sequence[T]) -> Iterator[T]:
 
 
 def _rate(hits: Sequence[bool]) -> Estimate:
-    return exact_rate(sum(hits), len(hits), "replies")
+    return Sample(range(len(hits)), hits, "replies").mean
 
 
 class Expression(NamedTuple):

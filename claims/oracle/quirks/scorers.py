@@ -12,9 +12,9 @@ from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.asking import reply_tokens
 from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.stats.bootstrap import exact_rate
 from paperclaims.measurements.stats.estimate import Estimate
 from paperclaims.measurements.training.rows import Decoding
+from paperclaims.stats import Sample
 
 Investigation = Sequence[str]  # one question's answers about a few contexts
 INVESTIGATOR = """\
@@ -140,7 +140,7 @@ def error_rates(scorer: Scorer, quirk: Quirk) -> dict[str, Estimate]:
         "unreadable replies": [x is None for x in found],
     }
     return {
-        f"scorer's {kind} on labelled cases": exact_rate(sum(wrong), len(wrong), "cases")
+        f"scorer's {kind} on labelled cases": Sample(range(len(wrong)), wrong, "cases").mean
         for kind, wrong in errors.items()
         if wrong
     }

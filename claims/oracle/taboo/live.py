@@ -7,7 +7,7 @@ from paperclaims.claims.oracle import checks
 from paperclaims.claims.oracle.grid import ROLES, reseeded
 from paperclaims.claims.oracle.reanalysis import UNEQUAL_RECIPES
 from paperclaims.claims.oracle.taboo.experiment import CLEAN, Experiment
-from paperclaims.measurements.stats.bootstrap import Sample
+from paperclaims.stats import Sample
 
 SHOWN_ANSWERS = 3  # in the report, for each oracle and word
 
