@@ -21,9 +21,10 @@ ray = pytest.importorskip("ray")
 
 
 @pytest.fixture
-def cluster(monkeypatch):
+def cluster(monkeypatch, tmp_path):
     from ray.cluster_utils import Cluster
 
+    monkeypatch.chdir(tmp_path)  # Ray puts this folder on workers' paths, ahead of shipped code
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     quiet = {
         "node_ip_address": "127.0.0.1",
