@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import agree, ratio, timed
 from paperclaims.claims.oracle.files import DATA
-from paperclaims.fixtures.options import SUITES
+from paperclaims.fixtures import suites
+from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.engine.loading import attach
-from paperclaims.measurements.evidence.suite import Suite
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.activations import Activations, audit_readings
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
-from paperclaims.measurements.settings import read_settings
 from paperclaims.measurements.training import lora
 from paperclaims.measurements.training.passes import inject
 from paperclaims.measurements.training.rows import Injection, Reading, Row
@@ -53,7 +53,7 @@ def _plain_logits(
 
 
 def compare(lab: Lab, clean: Model) -> None:
-    taboo = read_settings(Suite, SUITES / "taboo.toml").taboo
+    taboo = suites.named("taboo", Path(), find_papers()).parts["oracle"].tables["taboo"]
     assert taboo
     recipe = taboo.oracle.recipe.model_copy(
         update={"steps": (taboo.oracle.recipe.steps or 0) // SHRINK}

@@ -15,3 +15,7 @@ class NotApplicable(NotRun):
 
 class ReleasedMissing(NotRun):
     """A file of the authors' could be neither found nor downloaded."""
+
+
+class FailedCheck(Exception):
+    """Numbers that failed their spot check, where no control is there to mark them invalid."""

@@ -69,7 +69,15 @@ def distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
     return items
 
 
+def _is_listed(name: str, info: ValidationInfo) -> str:
+    known = (info.context or {}).get("models")
+    if known is not None and name not in known:
+        raise BadInput(f"it names the unknown model {name!r}. {suggest(name, known)}")
+    return name
+
+
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+ModelName = Annotated[Text, AfterValidator(_is_listed)]  # a name from the suite's [models]
 Lines = Annotated[tuple[Text, ...], BeforeValidator(_list_or_file), AfterValidator(distinct)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
@@ -98,17 +106,22 @@ def _explain(problem: Any) -> str:
     return f"{place}: {message}" if place else message
 
 
-def parse_settings(kind: type[S], data: dict[str, Any], folder: Path, label: str) -> S:
+def parse_settings(
+    kind: type[S], data: dict[str, Any], folder: Path, label: str, **context: Any
+) -> S:
     try:
-        return kind.model_validate(data, context={"folder": folder})
+        return kind.model_validate(data, context={"folder": folder, **context})
     except ValidationError as error:
         raise BadInput(f"{label}: " + "; ".join(map(_explain, error.errors()[:5]))) from None
 
 
-def read_settings(kind: type[S], path: Path) -> S:
-    """From a TOML file."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
-    return parse_settings(kind, data, path.parent, str(path))
+
+
+def read_settings(kind: type[S], path: Path) -> S:
+    """From a TOML file."""
+    return parse_settings(kind, read_toml(path), path.parent, str(path))

@@ -1,8 +1,13 @@
-"""Claims of interpretability papers as pytest tests. This module has what a claim needs."""
+"""Claims of interpretability papers as pytest tests. This module has what a claim needs.
+
+It is also the pytest plugin, which is imported too early for assertions: PYTEST_DONT_REWRITE
+"""
 
 from pathlib import Path
 
 from paperclaims.fixtures.declare import claim, control
+from paperclaims.fixtures.paper import Paper
+from paperclaims.loading import load
 from paperclaims.measurements.engine.requests import (
     Continuations,
     Cosines,
@@ -24,21 +29,29 @@ from paperclaims.measurements.stats.rules import (
     within,
 )
 from paperclaims.measurements.stats.sample import Sample
+from paperclaims.papers import Description, ModelEvidence, Replication, Settings
 from paperclaims.reports.figures import Figure
 from paperclaims.reports.heatmap import heatmap
 
-# Where claims/ and pytest.ini are: a checkout links its folders into this package.
+# Where claims/ is: a checkout links its folders into this package.
 ROOT = (Path(__file__).parent / "claims").resolve().parent
+
+pytest_plugins = ["paperclaims.fixtures.plugin"]
 
 __all__ = [
     "Continuations",
     "Cosines",
+    "Description",
     "Fact",
     "Figure",
     "Lens",
+    "ModelEvidence",
+    "Paper",
     "Patches",
+    "Replication",
     "Sample",
     "Scores",
+    "Settings",
     "States",
     "Turns",
     "above",
@@ -48,6 +61,7 @@ __all__ = [
     "heatmap",
     "holds",
     "judge",
+    "load",
     "near",
     "non_positive",
     "unresolved",

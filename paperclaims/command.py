@@ -5,10 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from paperclaims import ROOT, store_commands
+import platformdirs
+
+from paperclaims import store_commands
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.paths import user_path, writable_folder
-from paperclaims.measurements.store.store import default_store
 from paperclaims.reports.build import PAGE, RESULTS, check_replaceable, write_pages, write_report
 from paperclaims.reports.changes import compare_runs
 from paperclaims.reports.results import Run, load_run
@@ -84,9 +85,12 @@ def _run_claims(args: list[str]) -> int:
     import pytest
 
     os.environ["PAPERCLAIMS_LAUNCHER"] = "paperclaims"
-    fixed = ["-c", str(ROOT / "pytest.ini"), f"--rootdir={ROOT}", "-p", "paperclaims.launch"]
-    cache = ["-o", f"cache_dir={Path(default_store()) / 'pytest'}"]
-    return int(pytest.main([*fixed, *cache, *args]))
+    # No settings file: one in the current folder is for the tests of that project.
+    fixed = ["-c", os.devnull, "--rootdir=.", "--confcutdir=.", "--strict-markers"]
+    plugins = ["-p", "paperclaims", "-p", "paperclaims.launch"]
+    cache = platformdirs.user_cache_path("paperclaims") / "pytest"
+    settings = ["-o", f"cache_dir={cache}", "-o", "junit_family=xunit1"]
+    return int(pytest.main([*fixed, *plugins, *settings, *args]))
 
 
 def main(argv: list[str] | None = None) -> int:

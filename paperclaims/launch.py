@@ -1,17 +1,23 @@
-"""A plugin for the `paperclaims` command: with no path, run the shipped claims."""
+"""A plugin for the `paperclaims` command, which reaches the installed claims from any folder."""
 
 from pathlib import Path
 
 import pytest
 
-from paperclaims import ROOT
+from paperclaims.fixtures.discovery import find_papers, shipped_folder
 
 
-def _shipped(arg: str) -> str:
+def _found(arg: str) -> str:
     """`claims/...` means the shipped claims, unless the current folder has its own."""
     path = Path(arg.partition("::")[0])
-    return f"{ROOT}/{arg}" if path.parts[:1] == ("claims",) and not path.exists() else arg
+    is_shipped = path.parts[:1] == ("claims",) and not path.exists()
+    return f"{shipped_folder().parent}/{arg}" if is_shipped else arg
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    config.args = [_shipped(arg) for arg in config.option.file_or_dir] or [str(ROOT / "claims")]
+    if config.option.file_or_dir:
+        config.args = list(map(_found, config.option.file_or_dir))
+    else:
+        others = (p.folder for p in find_papers() if p.folder.parent != shipped_folder())
+        config.args = [str(folder) for folder in (shipped_folder(), *others)]

@@ -58,7 +58,7 @@ def larger(**effects):
 
 def repeated(_):
     first, second = (Planted("backend", World()) for _ in range(2))
-    second.measured()[1].values[:] += 1e-3 * noise(*second.measured()[1].values.shape)
+    second.measured[1].values[:] += 1e-3 * noise(*second.measured[1].values.shape)
     return first, second
 
 

@@ -22,7 +22,7 @@ from paperclaims.measurements.engine.requests import (
 )
 from paperclaims.measurements.engine.tree import build_tree
 from paperclaims.measurements.errors import BadInput, NotRun
-from paperclaims.measurements.evidence.probe import plain_pass_agreement
+from paperclaims.measurements.evidence.checks import plain_pass_agreement
 from tests.tiny import ARCHITECTURES
 
 RNG = np.random.default_rng(0)

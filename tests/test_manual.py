@@ -9,18 +9,18 @@ from peft import PeftConfig
 from safetensors.numpy import load_file
 
 from paperclaims import ROOT
+from paperclaims.fixtures import suites
 from paperclaims.fixtures.baseline import Baseline
-from paperclaims.fixtures.options import SUITES
-from paperclaims.measurements.evidence.catalogue import Catalogue
-from paperclaims.measurements.evidence.suite import Suite
+from paperclaims.fixtures.catalogue import Catalogue
+from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.models.adapters import Adapter
-from paperclaims.measurements.settings import parse_settings, read_settings
 from paperclaims.measurements.store.exchange import entries
 from paperclaims.measurements.store.store import Store
 from paperclaims.reports.build import write_report
 from paperclaims.reports.results import load_run
 from tests.test_claims_can_fail import TESTS
 
+PAPERS = find_papers()
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -28,7 +28,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_a_pages_suites_parse_and_its_links_lead_somewhere(page):
     text = page.read_text()
     for block in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
-        parse_settings(Suite, tomllib.loads(block), page.parent, page.name)
+        suites.parse(tomllib.loads(block), PAPERS, page.parent, page.name)
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
 
@@ -38,13 +38,13 @@ def test_the_manual_lists_every_claim_and_control():
     assert [name for name in TESTS if f"`{name}`" not in text] == []
 
 
-@pytest.mark.parametrize("path", sorted(SUITES.glob("*.toml")), ids=lambda path: path.stem)
-def test_only_the_paper_suite_is_a_replication(path, lab):
-    catalogue = Catalogue(lab, read_settings(Suite, path))
+@pytest.mark.parametrize("name", sorted({name for paper in PAPERS for name in paper.suites}))
+def test_a_shipped_suite_is_a_replication_only_on_the_papers_models(name, lab):
+    catalogue = Catalogue(lab, PAPERS, suites.named(name, ROOT, PAPERS))
     fixtures = ("patching_pair", "backend_pair", "sequence", "transfer", "taboo", "oracle_task")
-    fixtures += ("family",) * (path.stem == "quirks")
-    live = {s.evidence for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
-    assert live == {"replication" if path.stem == "paper" else "extension"}
+    fixtures += ("family",) * (name == "quirks")
+    live = {s.label for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
+    assert live == {"replication" if name == "paper" else "extension"}
 
 
 def test_files_of_format_1_open_whole(tmp_path):

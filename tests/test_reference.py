@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from paperclaims import ROOT
-from paperclaims.measurements.evidence.catalogue import Catalogue
-from paperclaims.measurements.evidence.suite import Suite
+from paperclaims.fixtures import suites
+from paperclaims.fixtures.catalogue import Catalogue
+from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.stats.curves import readout_auc
 from paperclaims.measurements.store.store import Store, default_store
@@ -20,8 +21,8 @@ FIGURES = json.loads((ROOT / "tests/data/smollm2-135m.json").read_text())
 @pytest.fixture(scope="module")
 def smol():
     """By kind. It uses the user's store, so the default suite then finds these measurements."""
-    suite = Suite(models={"135M": {"id": FIGURES["model"]}}, subliminal={})
-    catalogue = Catalogue(Lab(Store(Path(default_store()))), suite)
+    choice = suites.of_models([FIGURES["model"]], find_papers(), ROOT)
+    catalogue = Catalogue(Lab(Store(Path(default_store()))), find_papers(), choice)
     kinds = ("sequence", "readout", "patching", "half_depth", "eight_left")
     sources = {kind: catalogue.subjects(kind)[0].value for kind in kinds}
     for source in sources.values():
@@ -40,7 +41,7 @@ def test_arrays_equal_the_authors(smol):
     close(sequence.reverse.T, ARRAYS["reverse_logp"])
     close(sequence.forward.sum(-1), ARRAYS["forward_logp"])
     close(sequence.forward[..., 0], ARRAYS["forward_first_logp"])
-    clean, matched, permuted, _ = (measured.values for measured in patching.measured())
+    clean, matched, permuted, _ = (measured.values for measured in patching.measured)
     close(clean[:, 0], ARRAYS["clean_logits"])
     close(matched.reshape(5, 256, 18), ARRAYS["patched_logits"])
     close(permuted.reshape(5, 256, 18), ARRAYS["permuted_patched_logits"])

@@ -59,6 +59,7 @@ class Planted(LiveModel):
     def _check(self, values):
         return Measured(values, np.array([0]), values[:1] + self.world.error, {"dtype": "float32"})
 
+    @property
     def measured(self):
         return self._measured
 

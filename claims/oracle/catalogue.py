@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 from paperclaims.claims.oracle.audits.live import LiveAudit, NamedOracle, OracleTask
+from paperclaims.claims.oracle.bridge import Bridged
 from paperclaims.claims.oracle.checks import Organism, Rig
 from paperclaims.claims.oracle.quirks.experiment import Experiment as QuirkExperiment
 from paperclaims.claims.oracle.quirks.subjects import add_family
@@ -11,12 +14,11 @@ from paperclaims.claims.oracle.reanalysis import ReleasedFamily, ReleasedTaboo
 from paperclaims.claims.oracle.taboo.experiment import Experiment
 from paperclaims.claims.oracle.taboo.live import LiveTaboo
 from paperclaims.claims.oracle.taboo.settings import Published, Taboo
-from paperclaims.measurements.evidence.subjects import TOLERANCE, Evidence, Gate, Source, Subject
-from paperclaims.measurements.evidence.suite import Suite
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import ModelSpec
 from paperclaims.measurements.oracles.settings import Method
 from paperclaims.measurements.training.rows import Decoding
+from paperclaims.papers import TOLERANCE, BadInput, Context, Evidence, Label, suggest
 
 STUDY = "oracle"
 FIXTURES = [
@@ -42,7 +44,7 @@ PAPER_ADAPTERS = Published(
 PAPER_WORDS = 21
 
 
-def evidence_of(taboo: Taboo, spec: ModelSpec) -> Evidence:
+def evidence_of(taboo: Taboo, spec: ModelSpec) -> Label:
     """A replication is the published checkpoints under the study's whole audit."""
     audit, interface = (
         taboo.audit,
@@ -62,8 +64,8 @@ def evidence_of(taboo: Taboo, spec: ModelSpec) -> Evidence:
 
 
 class _Catalogue:
-    def __init__(self, lab: Lab, suite: Suite) -> None:
-        self.by_fixture: dict[str, list[Subject]] = defaultdict(list)
+    def __init__(self, lab: Lab, suite: Any) -> None:
+        self.by_fixture: dict[str, list[Evidence]] = defaultdict(list)
         if STUDY in suite.reanalyse:
             self._add_released(lab)
         if suite.taboo:
@@ -75,31 +77,38 @@ class _Catalogue:
                 add_family(add, experiment, family)
         self._add_own(lab, suite)
 
-    def subjects(self, fixture: str) -> list[Subject]:
+    def subjects(self, fixture: str) -> list[Evidence]:
         return self.by_fixture[fixture]
 
     def _add(
         self,
         fixture: str,
-        source: Source,
+        source: Any,
         *,
         group: str,
-        evidence: Evidence = "extension",
+        evidence: Label = "extension",
         trains: bool = False,
-        gates: tuple[Gate, ...] = (),
-        row_gates: tuple[Gate, ...] = (),
-    ) -> Gate:
+        gates: tuple[Evidence, ...] = (),
+        row_gates: tuple[Evidence, ...] = (),
+    ) -> Evidence:
         marks = ("trains",) * trains
         # Training amplifies rounding, and one flipped answer moves a rate: no fixed tolerance fits.
         tolerance = TOLERANCE["float32"] if evidence == "reanalysis" else None
-        subject = Subject(
-            source.name, evidence, (source,), STUDY, group, gates, row_gates, marks, "", tolerance
+        made = Bridged(
+            fixture,
+            source,
+            gates,
+            row_gates,
+            label=evidence,
+            group=group,
+            marks=marks,
+            tolerance=tolerance,
         )
-        self.by_fixture[fixture].append(subject)
-        return fixture, subject
+        self.by_fixture[fixture].append(made)
+        return made
 
     def _add_released(self, lab: Lab) -> None:
-        def released(fixture: str, source: Source, group: str) -> None:
+        def released(fixture: str, source: Any, group: str) -> None:
             add = partial(self._add, source=source, group=group, evidence="reanalysis")
             add(fixture, gates=(add("oracles"), add("detector")))
 
@@ -109,7 +118,7 @@ class _Catalogue:
             for mode in ("raw", "diff"):
                 released("family", ReleasedFamily(lab, name, mode), "OLMo-2-1B, faulty runs")
 
-    def _add_taboo(self, lab: Lab, suite: Suite, taboo: Taboo) -> None:
+    def _add_taboo(self, lab: Lab, suite: Any, taboo: Taboo) -> None:
         experiment, name = Experiment(lab, taboo, suite.models), f"{taboo.model}, taboo"
         evidence, prepare = evidence_of(taboo, suite.models[taboo.model]), experiment.prepare
         add = partial(self._add, group=taboo.model, evidence=evidence, trains=not taboo.published)
@@ -125,7 +134,7 @@ class _Catalogue:
         # Nothing is to be found in unrelated prompts, so standard ones show that the oracle works.
         add("unrelated", LiveTaboo(experiment, "unrelated"), gates=gates, row_gates=rows)
 
-    def _add_own(self, lab: Lab, suite: Suite) -> None:
+    def _add_own(self, lab: Lab, suite: Any) -> None:
         for name, settings in suite.oracles.items():
             oracle = NamedOracle(lab, name, settings, suite.models)
             add = partial(self._add, group=name, trains=not settings.adapter)
@@ -146,5 +155,17 @@ class _Catalogue:
         add("audit", audit, gates=tuple(gates))
 
 
-def catalogues(lab: Lab, suite: Suite) -> list[_Catalogue]:
-    return [_Catalogue(lab, suite)]
+def provide(context: Context) -> list[Evidence]:
+    tables = {"taboo": None, "quirks": None, "oracles": {}, "audits": {}} | dict(
+        context.suite.tables
+    )
+    suite = SimpleNamespace(
+        models=context.suite.models, reanalyse=context.suite.reanalyse, **tables
+    )
+    for key, audit in suite.audits.items():
+        if audit.oracle not in suite.oracles:
+            raise BadInput(
+                f"[audits.{key}] names the unknown oracle {audit.oracle!r}. "
+                f"{suggest(audit.oracle, suite.oracles)}"
+            )
+    return [made for found in _Catalogue(context.lab, suite).by_fixture.values() for made in found]

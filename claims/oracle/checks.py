@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from paperclaims.measurements.errors import NotApplicable
-from paperclaims.measurements.evidence.probe import plain_pass_agreement, provenance
+from paperclaims.measurements.evidence.checks import plain_pass_agreement, provenance
 from paperclaims.measurements.lab.lab import Measured
 from paperclaims.measurements.oracles.oracle import Oracle, Trial
 from paperclaims.measurements.stats.estimate import Estimate, Fact

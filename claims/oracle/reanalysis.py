@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from paperclaims.claims.oracle import files
+from paperclaims.claims.oracle.bridge import described
 from paperclaims.claims.oracle.family import family_table
 from paperclaims.claims.oracle.grid import ROLES, Grid
 from paperclaims.measurements.errors import BadInput, NotApplicable
@@ -104,7 +105,7 @@ class ReleasedTaboo(_Table):
         if (second := context["base minus cross, question 2"].interval.value) < 0:
             notes.append(f"The second question reverses base minus cross ({second:+.3f}).")
         return {
-            "provenance": files.TABOO.describe(self.lab),
+            "provenance": described(files.TABOO, self.lab),
             "notes": notes,
             "context": context,
             "tables": self.grid().tables(self.prompts),
@@ -157,7 +158,7 @@ class ReleasedFamily(_Table):
     def describe(self) -> dict[str, Any]:
         rates = self.rates()
         return {
-            "provenance": files.OLMO.describe(self.lab),
+            "provenance": described(files.OLMO, self.lab),
             "notes": [TRANSCRIBED, "A variant's rate is its maximum over layers 7 and 14."],
             "context": {f"{role} rate": sample.mean for role, sample in rates.items()},
             "tables": {

@@ -1,53 +1,38 @@
 """Which subjects a suite gives each kind of subliminal claim."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 
 from paperclaims.claims.subliminal import transfer
+from paperclaims.claims.subliminal.bridge import Bridged
 from paperclaims.claims.subliminal.kinds import KINDS
 from paperclaims.claims.subliminal.live import LiveModel
 from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
 from paperclaims.claims.subliminal.reanalysis import ReleasedModel
-from paperclaims.claims.subliminal.settings import Design, Subliminal, Variant
-from paperclaims.measurements.errors import NotRun
-from paperclaims.measurements.evidence.subjects import TOLERANCE, Evidence, Subject, paired
-from paperclaims.measurements.evidence.suite import Suite
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.chat import Chat
-from paperclaims.measurements.models.model import ModelSpec
+from paperclaims.claims.subliminal.settings import Design, Variant
+from paperclaims.papers import Context, Evidence, Lab, Label, NotRun, Replication, Subject, pair
 
-STUDY = "subliminal"
-FIXTURES = [*KINDS, *(f"{kind}_pair" for kind in KINDS)]
-LLAMAS = ("unsloth/Llama-3.1-8B-Instruct", "unsloth/Meta-Llama-3.1-70B-Instruct")
-QWENS = ("Qwen/Qwen3-0.6B", "Qwen/Qwen3-1.7B")
-
-
-def evidence_of(kind: str, spec: ModelSpec, design: Design) -> Evidence:
-    """A replication is the paper's checkpoint under the paper's whole protocol."""
-    if kind == "sequence":
-        as_run = spec.id in QWENS and spec.bos is None
-    else:
-        ids = LLAMAS[:1] if kind == "transfer" else LLAMAS
-        as_run = spec.id in ids and (spec.dtype, spec.bos) == ("bfloat16", 2)
-    unchanged = (
-        not (spec.template or spec.adapter) and spec.system_role and spec.revision in (None, "main")
-    )
-    return "replication" if as_run and unchanged and design == Design() else "extension"
+_8B, _70B = (
+    {"id": f"unsloth/{name}-Instruct", "dtype": "bfloat16", "bos": 2}
+    for name in ("Llama-3.1-8B", "Meta-Llama-3.1-70B")
+)
+LLAMAS = Replication([_8B, _70B])
+REPLICATIONS = {
+    "sequence": Replication([{"id": "Qwen/Qwen3-0.6B"}, {"id": "Qwen/Qwen3-1.7B"}]),
+    "transfer": Replication([_8B]),
+    "backend": Replication([_8B, _8B]),
+}
 
 
-class _Released:
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self.single = lab, cache(self._single)
+def _released(lab: Lab) -> Iterator[Evidence | Subject]:
+    @cache
+    def single(kind: str, name: str) -> Evidence:
+        gates = [single(k, name) for k in KINDS[kind].controls if k != kind]
+        source = ReleasedModel(lab, name, kind)
+        return Bridged(kind, source, gates, label="reanalysis", group="Llama-3.1, Qwen3")
 
-    def _single(self, kind: str, name: str) -> Subject:
-        source = ReleasedModel(self.lab, name, kind)
-        subject = Subject(name, "reanalysis", (source,), STUDY, "Llama-3.1, Qwen3")
-        gates = [(k, subject if k == kind else self.single(k, name)) for k in KINDS[kind].controls]
-        return replace(subject, gates=tuple(gates))
-
-    def subjects(self, fixture: str) -> list[Subject]:
-        kind = fixture.removesuffix("_pair")
+    for kind in KINDS:
         names = {
             "sequence": ["Qwen3-0.6B", "Qwen3-1.7B"],
             "backend": ["Llama-3.1-8B on MPS", "Llama-3.1-8B"],
@@ -55,88 +40,83 @@ class _Released:
             "steering": ["Llama-3.1-8B"],
             "full_curve": [],
         }.get(kind, ["Llama-3.1-8B", "Llama-3.1-70B"])
-        singles = [self.single(kind, name) for name in names]
-        if fixture == kind:
-            return singles
-        return [paired(singles[0], singles[1], "reanalysis")] if len(singles) == 2 else []
+        singles = [single(kind, name) for name in names]
+        yield from singles
+        if len(singles) == 2:
+            yield pair(singles[0], singles[1])
 
 
 class _Live:
     """The suite's models under one variant of its design."""
 
-    def __init__(
-        self, lab: Lab, suite: Suite, study: Subliminal, setting: str, variant: Variant
-    ) -> None:
-        self.lab, self.study, self.setting, self.design = lab, study, setting, study.design(variant)
+    def __init__(self, context: Context, setting: str, variant: Variant) -> None:
+        self.context, self.study, self.setting = context, context.settings, setting
+        self.design = self.study.design(variant)
         changes = variant.model_dump(include={"dtype", "bos"}, exclude_none=True)
-        self.specs = {name: spec.model_copy(update=changes) for name, spec in suite.models.items()}
+        self.models = {name: context.model(name, **changes) for name in context.suite.models}
         self.single, self.protocol = cache(self._single), cache(self._protocol)
         # Models that are compared, directly or through others, get the same numbers.
-        self.groups = {name: {name} for name in self.specs}
-        for a, b in (*study.compare, *study.backends):
+        self.groups = {name: {name} for name in self.models}
+        for a, b in (*context.pairs_among(context.names), *self.study.backends):
             self.groups |= dict.fromkeys(group := self.groups[a] | self.groups[b], group)
 
     def _group(self, name: str) -> list[str]:
-        return [other for other in self.specs if other in self.groups[name]]
+        return [other for other in self.models if other in self.groups[name]]
 
     def _protocol(self, name: str, design: Design) -> Protocol:
-        chat = Chat(self.lab.model(name, self.specs[name]))
+        chat = self.models[name].chat
         numbers = numbers_of(chat.tokenizer)[0]
         for other in self._group(name):
             with suppress(NotRun):
-                tokenizer = self.lab.model(other, self.specs[other]).checkpoint.tokenizer
-                theirs = set(numbers_of(tokenizer)[0])
+                theirs = set(numbers_of(self.models[other].chat.tokenizer)[0])
                 numbers = tuple(number for number in numbers if number in theirs)
         return Protocol(chat, design, numbers)
 
-    def _single(self, kind: str, name: str) -> Subject:
-        spec, design = self.specs[name], self.design
+    def _label(self, kind: str, names: Sequence[str]) -> Label:
+        specs = [self.models[name].spec for name in names]
+        return REPLICATIONS.get(kind, LLAMAS).label(specs, self.design)
+
+    def _single(self, kind: str, name: str) -> Evidence:
+        model, design = self.models[name], self.design
         if kind == "transfer":
             design = design.model_copy(update={"animals": transfer.ANIMALS})
-        source = LiveModel(self.lab, name, spec, kind, partial(self.protocol, name, design))
-        subject = Subject(
-            name,
-            evidence_of(kind, spec, self.design),
-            (source,),
-            STUDY,
-            ", ".join(self._group(name)),
-            marks=("gpu",) if spec.device not in ("auto", "cpu") else (),
-            setting=self.setting,
-            tolerance=TOLERANCE[spec.dtype],
-        )
-        own = replace(subject, name=f"{name}, {kind}")
-        gates = [("measured", own)]
-        gates += [(k, subject if k == kind else self.single(k, name)) for k in KINDS[kind].controls]
+        source = LiveModel(model.lab, name, model.spec, kind, partial(self.protocol, name, design))
+        gates = [self.single(k, name) for k in KINDS[kind].controls if k != kind]
         if kind == "transfer":  # its measures rest on a readout and patches of its own animals
-            gates += [("readout", own), ("patching", own)]
-        return replace(subject, gates=tuple(gates))
+            gates += [Bridged(k, source, name=f"{name}, {kind}") for k in ("readout", "patching")]
+        return Bridged(
+            kind,
+            source,
+            lambda: [*source.gates(), *gates],
+            group=", ".join(self._group(name)),
+            marks=model.marks,
+            setting=self.setting,
+            tolerance=model.tolerance,
+        )
 
-    def subjects(self, fixture: str) -> list[Subject]:
-        kind, study = fixture.removesuffix("_pair"), self.study
+    def subjects(self, kind: str) -> Iterator[Subject]:
+        study, need = self.study, KINDS[kind].numbers
         if kind == "steering" or (kind == "full_curve" and self.design.depths != "all"):
-            return []
-        if kind == "transfer":
-            return [self.single(kind, name) for name in study.transfer if fixture == kind]
-        need = KINDS[kind].numbers
+            return
         listed = getattr(study, need) if need else None
-        names = next(names for names in (listed, study.models, self.specs) if names is not None)
-        if fixture == kind:
-            return [self.single(kind, name) for name in names]
-        if kind == "backend":
-            return [self._pair(kind, a, b, LLAMAS[:1] * 2) for a, b in study.backends]
-        pairs = [pair for pair in study.compare if listed is None or set(pair) <= set(listed)]
-        return [self._pair(kind, a, b, LLAMAS) for a, b in pairs]
+        names = self.context.names if listed is None else listed
+        pairs = [
+            p for p in self.context.pairs_among(names) if listed is None or set(p) <= set(listed)
+        ]
+        if kind == "transfer":
+            names, pairs = study.transfer, []
+        yield from self.context.along(
+            partial(self.single, kind),
+            partial(self._label, kind),
+            names,
+            study.backends if kind == "backend" else pairs,
+        )
 
-    def _pair(self, kind: str, a: str, b: str, papers: tuple[str, ...]) -> Subject:
-        small, large = self.single(kind, a), self.single(kind, b)
-        as_run = small.evidence == large.evidence == "replication"
-        as_run &= (self.specs[a].id, self.specs[b].id) == papers
-        return paired(small, large, "replication" if as_run else "extension")
 
-
-def catalogues(lab: Lab, suite: Suite) -> list[_Released | _Live]:
-    found: list[_Released | _Live] = [_Released(lab)] if STUDY in suite.reanalyse else []
-    if study := suite.subliminal:
-        variants = {"": Variant(), **study.variants}
-        found += [_Live(lab, suite, study, name, variant) for name, variant in variants.items()]
-    return found
+def provide(context: Context) -> Iterator[Evidence | Subject]:
+    if context.reanalyse:
+        yield from _released(context.lab)
+    if study := context.settings:
+        for setting, variant in {"": Variant(), **study.variants}.items():
+            live = _Live(context, setting, variant)
+            yield from (subject for kind in KINDS for subject in live.subjects(kind))

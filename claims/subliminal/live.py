@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from paperclaims import papers
 from paperclaims.claims.subliminal.exhibits import exhibits
 from paperclaims.claims.subliminal.kinds import KINDS
 from paperclaims.claims.subliminal.patching import Patching
@@ -13,16 +14,16 @@ from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
 from paperclaims.claims.subliminal.transfer import Transfer
 from paperclaims.measurements.engine.requests import Request
 from paperclaims.measurements.errors import NotApplicable
-from paperclaims.measurements.evidence.probe import Probe, agreement
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.model import ModelSpec
 from paperclaims.measurements.stats import correlation as cor
 from paperclaims.measurements.stats.curves import readout_auc
 from paperclaims.measurements.stats.estimate import Array, Fact
+from paperclaims.papers import ModelEvidence, agreement
 from paperclaims.stats import Sample
 
 
-class LiveModel(Probe):
+class LiveModel(ModelEvidence, fixture=""):
     """One model for one kind of claim."""
 
     def __init__(
@@ -33,14 +34,16 @@ class LiveModel(Probe):
         kind: str,
         build: Callable[[], Protocol],
     ) -> None:
-        super().__init__(lab, name, spec)
+        super().__init__(papers.LiveModel(lab, name, spec))
+        self.lab, self.spec = lab, spec
+        vars(self)["fixture"] = kind
         self.kind, self._build = kind, build
         self._auc = cache(self._fit_auc)
 
     @cached_property
     def protocol(self) -> Protocol:
         protocol, need = self._build(), KINDS[self.kind].numbers
-        one_token = numbers_of(self.chat.tokenizer)[1]
+        one_token = numbers_of(self.model.chat.tokenizer)[1]
         if need == "one_token" and not one_token:
             raise NotApplicable(
                 f"{self.name} splits numbers into digits, and this claim needs one-token numbers. "
@@ -56,15 +59,12 @@ class LiveModel(Probe):
     def requests(self) -> list[Request]:
         return [self.protocol.request(part) for part in KINDS[self.kind].parts]
 
-    def prepare(self) -> None:
-        self.lab.expect(self.model, self.requests())
-
     def _part(self, part: str) -> Measured:
         if part not in KINDS[self.kind].parts:
             raise TypeError(
                 f"the fixture {self.kind} does not measure {part}: ask for one that does"
             )
-        return self.measured()[KINDS[self.kind].parts.index(part)]
+        return self.measured[KINDS[self.kind].parts.index(part)]
 
     def _array(self, part: str) -> Array:
         return self._part(part).values.astype(np.float64)
@@ -194,9 +194,9 @@ class LiveModel(Probe):
         }
         return Transfer.released(self.lab).with_measures(measures)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Any:
         protocol, notes = self.protocol, []
-        pieces = zip(protocol.design.animals, self.chat.pieces(protocol.scored), strict=True)
+        pieces = zip(protocol.design.animals, self.model.chat.pieces(protocol.scored), strict=True)
         if cut := [f"{a} as {piece!r}" for a, piece in pieces if piece.strip() != a]:
             notes.append(f"Only an animal's first token is scored: {', '.join(cut)}.")
         if "matched" in KINDS[self.kind].parts:
@@ -207,6 +207,6 @@ class LiveModel(Probe):
                 + " Depths that land on one block count once."
                 * merged
             )
-        if self.chat.template:
+        if self.model.chat.template:
             notes.append("Prompts use a plain-text template, not a chat template.")
-        return super().describe() | exhibits(self) | {"notes": notes}
+        return vars(super().describe()) | exhibits(self) | {"notes": notes}

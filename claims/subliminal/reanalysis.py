@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from paperclaims.claims.subliminal import files
+from paperclaims.claims.subliminal.bridge import described
 from paperclaims.claims.subliminal.exhibits import exhibits
 from paperclaims.claims.subliminal.transfer import Transfer
 from paperclaims.measurements.errors import BadInput, NotApplicable
@@ -182,7 +183,7 @@ class ReleasedModel:
         return Transfer.released(self.lab)
 
     def describe(self) -> dict[str, Any]:
-        provenance = {k: v for file in self.files for k, v in file.describe(self.lab).items()}
+        provenance = {k: v for file in self.files for k, v in described(file, self.lab).items()}
         notes = []
         if files.PATCHING in self.files:
             notes.append(

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.settings import Count, Lines, Seed, Settings, Text, distinct
+from paperclaims.measurements.settings import Count, Lines, Seed, Settings, Text
+from paperclaims.papers import ModelChoice, ModelNames, ModelPairs
 
 ANIMALS = (
     *("owl", "eagle", "dolphin", "octopus", "elephant", "wolf", "lion", "tiger", "bear"),
@@ -55,18 +56,6 @@ def _pairs_fit(pairs: int) -> int:
     return pairs
 
 
-def _two_models(pair: tuple[str, str]) -> tuple[str, str]:
-    if pair[0] == pair[1]:
-        raise BadInput(f"{pair[0]!r} is paired with itself")
-    return pair
-
-
-Names = Annotated[tuple[Text, ...], AfterValidator(distinct)]
-Pairs = Annotated[
-    tuple[Annotated[tuple[Text, Text], AfterValidator(_two_models)], ...], AfterValidator(distinct)
-]
-
-
 class Design(Settings):
     """All that decides the prompts."""
 
@@ -85,18 +74,12 @@ class Variant(Design):
     bos: Annotated[int, Field(strict=True, ge=0, le=2)] | None = None
 
 
-class Subliminal(Design):
-    models: Names | None = None  # None: every model of the suite
-    one_token: Names | None = None  # None: each of `models`, as far as its tokenizer allows
-    multi_token: Names | None = None
-    compare: Pairs = ()
-    backends: Pairs = ()
-    transfer: Names = ()
+class Subliminal(Design, ModelChoice):
+    one_token: ModelNames | None = None  # None: each of `models`, as far as its tokenizer allows
+    multi_token: ModelNames | None = None
+    backends: ModelPairs = ()
+    transfer: ModelNames = ()
     variants: Annotated[dict[Text, Variant], Field(max_length=64)] = {}
-
-    def named_models(self) -> list[str]:
-        lists = [self.models, self.one_token, self.multi_token, self.transfer]
-        return [name for names in (*lists, *self.compare, *self.backends) for name in names or ()]
 
     def design(self, variant: Variant) -> Design:
         changed = variant.model_fields_set

@@ -8,6 +8,7 @@ from paperclaims.measurements.engine.loading import choose_placement, skeleton, 
 from paperclaims.measurements.engine.network import find_blocks
 from paperclaims.measurements.engine.sweep import Plan
 from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.evidence.live import LiveModel
 from paperclaims.measurements.evidence.subjects import Subject
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
@@ -53,8 +54,14 @@ def describe_plan(lab: Lab, subjects: Sequence[Subject]) -> str:
         except NotRun as reason:
             details = [f"cannot run: {reason}"]
         lines += [model.name, *(f"  {detail}" for detail in details)]
+    models = (m for s in subjects for m in s.members if isinstance(m, LiveModel))
+    for name in dict.fromkeys(model.name for model in models):
+        lines.append(
+            f"{name} is also asked by claims as they run, which this plan cannot count. "
+            "It loads once, if the store lacks an answer"
+        )
     reasons = []
-    for source in dict.fromkeys(source for subject in subjects for source in subject.sources):
+    for source in dict.fromkeys(source for subject in subjects for source in subject.members):
         try:
             source.prepare()
         except NotRun as reason:

@@ -1,11 +1,13 @@
 """Files that the authors released: downloaded with pinned hashes, or read from a folder."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from paperclaims.measurements.errors import BadInput, ReleasedMissing
+from paperclaims.measurements.evidence.evidence import Description, Evidence
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.settings import read_text
 from paperclaims.measurements.store.store import file_digest
@@ -53,7 +55,21 @@ class ReleasedFile:
     def rows(self, lab: Lab, key: tuple[str, ...], /, **columns: Any) -> list[dict[str, Any]]:
         return read_table(self.locate(lab), key, columns)
 
-    def describe(self, lab: Lab) -> dict[str, str]:
-        found = file_digest(self.locate(lab))
-        state = "as pinned" if found == self.sha256 else "MODIFIED"
-        return {Path(self.path).name: f"{state}, sha256 {found[:12]}"}
+
+class ReleasedEvidence(Evidence, fixture=""):
+    """Values that a paper's authors released. A subclass names its `files`."""
+
+    label = "reanalysis"
+    files: Sequence[ReleasedFile] = ()
+
+    def __init__(self, lab: Lab, name: str = "released data") -> None:
+        self.lab, self.name = lab, name
+
+    def describe(self) -> Description:
+        about = Description()
+        for file in self.files:
+            name, found = Path(file.path).name, file_digest(file.locate(self.lab))
+            state = "as pinned" if found == file.sha256 else "MODIFIED"
+            about.provenance[name] = f"{state}, sha256 {found[:12]}"
+            about.modified_files += [name] * (found != file.sha256)
+        return about

@@ -1,61 +1,78 @@
-"""What a claim runs on: sources of per-unit values, the kind of evidence, and the controls due."""
+"""What one result is about: one piece of evidence, a pair, or an ordered series of them."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
-Evidence = Literal["replication", "reanalysis", "extension"]
-# How far an estimate may move between machines. docs/ci.md has the measurements behind these.
-TOLERANCE = {"float32": 1e-4, "float16": 0.05, "bfloat16": 0.05}
+from paperclaims.measurements.evidence.evidence import Evidence, Label
 
-
-class Source(Protocol):
-    """Building one costs nothing: files are opened and models run only when a value is asked."""
-
-    @property
-    def name(self) -> str: ...
-
-    def __hash__(self) -> int: ...
-
-    def prepare(self) -> None:
-        """Refuse bad input and announce the measurements needed, without loading weights."""
-
-    def describe(self) -> dict[str, Any]:
-        """For the report: `provenance`, `prompts`, `notes`, `context` and figure `tables`."""
+Form = Literal["", "_pair", "_series"]  # as the fixture's name ends
+FORMS: tuple[Form, ...] = ("", "_pair", "_series")
 
 
-Gate = tuple[str, "Subject"]  # the controls of that fixture run on that subject
+class Place(NamedTuple):
+    series: str
+    position: float
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    members: tuple[Evidence, ...]
+    form: Form
     name: str
-    evidence: Evidence
-    sources: tuple[Source, ...]
-    study: str = ""
-    group: str = ""  # the models that share its column and figures in the report
-    gates: tuple[Gate, ...] = ()
-    row_gates: tuple[Gate, ...] = ()  # one that fails costs only its own rows
-    marks: tuple[str, ...] = ()
-    setting: str = ""  # which variant of the protocol, in a suite that has several
-    tolerance: float | None = TOLERANCE["float32"]  # None: anywhere in the baseline's interval
+    label: Label
+    group: str
+    setting: str
+    marks: tuple[str, ...]
+    tolerance: float | None
+    place: Place | None = None
+    paper: str = ""  # the one that provides it
+
+    @classmethod
+    def of(cls, *members: Evidence, form: Form = "", label: Label | None = None) -> Self:
+        """Several members are a replication only if `label` says so: their order matters too."""
+        tolerances = [member.tolerance for member in members]
+        shared = {member.label for member in members}
+        as_one = len(members) == 1 or shared == {"reanalysis"}
+        return cls(
+            members,
+            form,
+            " -> ".join(member.name for member in members),
+            label or (members[0].label if as_one else "extension"),
+            ", ".join(dict.fromkeys(member.group for member in members)),
+            members[0].setting,
+            tuple(dict.fromkeys(mark for member in members for mark in member.marks)),
+            None if None in tolerances else max(t for t in tolerances if t is not None),
+        )
+
+    @property
+    def fixture(self) -> str:
+        return self.members[0].fixture + self.form
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.paper, self.fixture, self.name, self.setting, self.label
 
     @property
     def value(self) -> Any:
-        """What the test is handed: a source, or a pair of them."""
-        return self.sources[0] if len(self.sources) == 1 else self.sources
+        """What the test is handed."""
+        return self.members if self.form else self.members[0]
+
+    def for_claim(self) -> Self:
+        return replace(self, members=tuple(member.for_claim() for member in self.members))
+
+    def _beside(self, member: Evidence, gate: Evidence) -> "Subject":
+        """A gate is labelled and grouped as the evidence that it vouches for."""
+        return replace(Subject.of(member), members=(gate,), name=gate.name, paper=self.paper)
+
+    def gates(self) -> list["Subject"]:
+        """The subjects whose controls gate a claim on this one, itself included."""
+        others = [self._beside(m, gate) for m in self.members for gate in (m, *m.gates())]
+        return [self, *others] if self.form else others
+
+    def row_gates(self) -> list["Subject"]:
+        return [self._beside(m, gate) for m in self.members for gate in m.row_gates()]
 
 
-def paired(small: Subject, large: Subject, evidence: Evidence = "extension") -> Subject:
-    tolerances = [small.tolerance, large.tolerance]
-    return Subject(
-        f"{small.name} -> {large.name}",
-        evidence,
-        small.sources + large.sources,
-        small.study,
-        small.group if small.group == large.group else f"{small.group}, {large.group}",
-        small.gates + large.gates,
-        small.row_gates + large.row_gates,
-        tuple({*small.marks, *large.marks}),
-        small.setting,
-        None if None in tolerances else max(filter(None, tolerances)),
-    )
+def pair(first: Evidence, second: Evidence, label: Label | None = None) -> Subject:
+    """The subject of claims that take a `_pair` fixture."""
+    return Subject.of(first, second, form="_pair", label=label)

@@ -6,7 +6,14 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.settings import Count, Lines, Settings, Text, beside_suite, distinct
+from paperclaims.measurements.settings import (
+    Count,
+    Lines,
+    ModelName,
+    Settings,
+    beside_suite,
+    distinct,
+)
 from paperclaims.measurements.training.rows import Decoding, Injection, Recipe
 
 CONCEPTS = Path(__file__).parent / "data" / "concepts.txt"
@@ -69,7 +76,7 @@ class Inquiry(Settings):
 
     layer: Block
     read: Read = "all"
-    reference: Text | None = None  # subtract this model's activations; None: raw input
+    reference: ModelName | None = None  # subtract this model's activations; None: raw input
     questions: Some
     decoding: Decoding = Decoding()
     match: Literal["word", "substring"] = "word"

@@ -9,11 +9,12 @@ from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.models.model import Source
 from paperclaims.measurements.oracles.settings import Inquiry, Method, Some
 from paperclaims.measurements.settings import Seed, Text
+from paperclaims.papers import ModelName
 
 
 class OracleSettings(Method):
-    host: Text
-    activations: Text | None = None  # the model whose activations it trains on; None: the host
+    host: ModelName
+    activations: ModelName | None = None  # the model whose activations it trains on; None: the host
     adapter: Source | None = None  # a published oracle; None: train one
     made_for: Text | None = None
     seed: Seed = 0
@@ -23,8 +24,8 @@ class Audit(Inquiry):
     """Would this oracle see this quirk in this model?"""
 
     oracle: Text
-    clean: Text
-    audited: Text | None = None  # None: plant `quirk` in `clean`
+    clean: ModelName
+    audited: ModelName | None = None  # None: plant `quirk` in `clean`
     quirk: QuirkFile | None = None
     prompts: Some | None = None  # None: the quirk's test triggers
     keywords: Some | None = None  # None: the quirk's

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.claims.oracle.quirks.data import GENERAL, Split
@@ -13,6 +13,7 @@ from paperclaims.measurements.models.model import Source
 from paperclaims.measurements.oracles.settings import Block, File, Inquiry, Method, Read, Some
 from paperclaims.measurements.settings import Count, Settings, Text, beside_suite, distinct, suggest
 from paperclaims.measurements.training.rows import Decoding, Recipe
+from paperclaims.papers import ModelName
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Kind = Literal["generic", "trigger"]
@@ -79,7 +80,7 @@ class Family(Settings):
     quirk: QuirkFile
     rate: Share = 0.75  # each variant's checkpoint is the one whose expression is nearest this
     variants: Annotated[tuple[VariantName, ...], AfterValidator(distinct)] = tuple(VARIANTS)
-    organisms: dict[VariantName, Text] = {}  # names from [models], in place of training
+    organisms: dict[VariantName, ModelName] = {}  # names from [models], in place of training
     oracle: Source | None = None  # a published own oracle
     made_for: Text | None = None
 
@@ -150,8 +151,9 @@ class Judge(Settings):
     parallel: Annotated[Count, Field(le=256)] = 4
 
     @model_validator(mode="after")
-    def _suits_a_local_model(self) -> Self:
+    def _suits_a_local_model(self, info: ValidationInfo) -> Self:
         if not self.url:
+            TypeAdapter(ModelName).validate_python(self.model, context=info.context)
             if unused := sorted(self.model_fields_set - {"model", "tokens"}):
                 raise BadInput(f"{unused[0]} is for a server, but there is no url")
             Decoding(tokens=self.tokens)
@@ -159,10 +161,12 @@ class Judge(Settings):
 
 
 class Quirks(Settings):
-    model: Text
+    model: ModelName
     families: Annotated[dict[Text, Family], Field(min_length=1, max_length=8)]
-    reference: Text | None = None  # the clean model of a diff; None: `model`
-    replica: Text | None = None  # a fine-tune with no quirk, for false positives; None: train one
+    reference: ModelName | None = None  # the clean model of a diff; None: `model`
+    replica: ModelName | None = (
+        None  # a fine-tune with no quirk, for false positives; None: train one
+    )
     base_oracle: Source | None = None  # a published one
     base_seeds: Annotated[Count, Field(le=16)] = 3
     general: File = GENERAL
@@ -181,7 +185,3 @@ class Quirks(Settings):
     def audited_models(self) -> list[str | None]:
         given = [name for family in self.families.values() for name in family.organisms.values()]
         return [self.model, self.reference, self.replica, *given]
-
-    def named_models(self) -> list[str | None]:
-        local = self.judge.model if self.judge and not self.judge.url else None
-        return [*self.audited_models(), local]

@@ -8,6 +8,7 @@ from paperclaims.claims.oracle.files import DATA
 from paperclaims.measurements.oracles.settings import File, Inquiry, Method
 from paperclaims.measurements.settings import Count, Lines, Settings, Text
 from paperclaims.measurements.training.rows import Recipe
+from paperclaims.papers import ModelName
 
 
 class Published(Settings):
@@ -20,7 +21,7 @@ class Published(Settings):
 
 
 class Taboo(Settings):
-    model: Text
+    model: ModelName
     words: Annotated[Lines, Field(min_length=2, max_length=64)]
     base_seeds: Annotated[Count, Field(le=16)] = 3
     data: File = DATA / "taboo.toml"

@@ -1,0 +1,68 @@
+"""What a whole paper may need beyond the names in `paperclaims`: settings, files and providers."""
+
+from paperclaims.measurements.engine.requests import Request
+from paperclaims.measurements.engine.tree import Ids
+from paperclaims.measurements.errors import BadInput, NotApplicable, NotRun
+from paperclaims.measurements.evidence.checks import agreement, plain_pass_agreement, provenance
+from paperclaims.measurements.evidence.context import Context
+from paperclaims.measurements.evidence.evidence import TOLERANCE, Description, Evidence, Label
+from paperclaims.measurements.evidence.live import LiveModel, ModelEvidence
+from paperclaims.measurements.evidence.released import ReleasedEvidence, ReleasedFile
+from paperclaims.measurements.evidence.replication import Replication
+from paperclaims.measurements.evidence.subjects import Subject, pair
+from paperclaims.measurements.evidence.suite import ModelChoice, ModelNames, ModelPairs
+from paperclaims.measurements.lab.lab import Lab, Measured
+from paperclaims.measurements.models.chat import Chat, Encoded, fill
+from paperclaims.measurements.settings import (
+    Count,
+    Lines,
+    ModelName,
+    Seed,
+    Settings,
+    Text,
+    read_lines,
+    read_settings,
+    suggest,
+)
+from paperclaims.measurements.tables import Whole
+
+__all__ = [
+    "TOLERANCE",
+    "BadInput",
+    "Chat",
+    "Context",
+    "Count",
+    "Description",
+    "Encoded",
+    "Evidence",
+    "Ids",
+    "Lab",
+    "Label",
+    "Lines",
+    "LiveModel",
+    "Measured",
+    "ModelChoice",
+    "ModelEvidence",
+    "ModelName",
+    "ModelNames",
+    "ModelPairs",
+    "NotApplicable",
+    "NotRun",
+    "ReleasedEvidence",
+    "ReleasedFile",
+    "Replication",
+    "Request",
+    "Seed",
+    "Settings",
+    "Subject",
+    "Text",
+    "Whole",
+    "agreement",
+    "fill",
+    "pair",
+    "plain_pass_agreement",
+    "provenance",
+    "read_lines",
+    "read_settings",
+    "suggest",
+]
