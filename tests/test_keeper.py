@@ -43,16 +43,16 @@ def alive(monkeypatch):
     return count
 
 
-def test_forty_measurements_load_once_and_equal_those_of_a_fresh_load(
+def test_many_jobs_load_once_and_equal_those_of_a_fresh_load(
     lab, checkpoint, open_model, loads, tmp_path
 ):
     model = open_model(checkpoint())
-    found = [lab.measure(model, [request(number)])[0] for number in range(40)]
+    found = [lab.measure(model, [request(number)])[0] for number in range(8)]
     lab.run(Ask(model, "a", QUESTIONS, (2,)))
     assert len(loads) == 1
-    (fresh,) = Lab(Store(tmp_path / "other")).measure(model, [request(35)])
+    (fresh,) = Lab(Store(tmp_path / "other")).measure(model, [request(7)])
     assert len(loads) == 2
-    np.testing.assert_array_equal(found[35].values, fresh.values)
+    np.testing.assert_array_equal(found[7].values, fresh.values)
 
 
 def test_weights_that_a_job_changed_are_never_measured(lab, checkpoint, open_model, tmp_path):
@@ -136,3 +136,19 @@ def test_a_lab_that_retries_remembers_no_failure(lab):
     with pytest.raises(NotRun):
         lab.once("name", fail)
     assert lab.once("name", lambda: 1) == 1
+
+
+CLAIM = """
+@claim("Its logit is finite")
+def test_number_{0}(model, verify):
+    (values,) = model.measure(Scores([(3, 4, {0})], (7,)))
+    verify(Fact(bool(abs(values).max() < 1e9)), holds)
+"""
+
+
+def test_forty_claims_that_each_measure_load_the_model_once(project, checkpoint, loads, alive):
+    file = project.folder / "test_forty.py"
+    file.write_text("from paperclaims import *\n" + "".join(map(CLAIM.format, range(40))))
+    done = project.pytest("--model", checkpoint(), paths=[file])
+    assert [result.verdict for result in done.run.claims] == ["supported"] * 40, done.output
+    assert (len(project.store.keys()), len(loads), alive()) == (40, 1, 0)

@@ -227,3 +227,11 @@ def test_replay_says_when_it_measured_here_after_all(replaying, loads):
         (note,) = each.notes
         assert "measured here, not replayed" in note
     assert len(loads) == 1
+
+
+def test_a_reply_that_no_job_made_is_replayed_or_noted(lab):
+    lab, other = Lab(lab.store, replay=True), Key("c" * 32, "d" * 32)
+    put(lab.store.imported)
+    assert (bool(lab.stored(KEY, "judge")), lab.notes) == (True, [])
+    assert lab.stored(other, "judge") is None
+    assert "for judge were not among the imported" in lab.notes[0]

@@ -20,7 +20,7 @@ from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.models.model import Checkpoint, Model, ModelSpec
 from paperclaims.measurements.progress import say
 from paperclaims.measurements.store.entry import reading
-from paperclaims.measurements.store.store import Entry, Store, digest
+from paperclaims.measurements.store.store import Entry, Key, Store, digest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -160,11 +160,22 @@ class Lab:
         if len(found) < len(entries):
             raise NotRun(f"the store {self.store.root} did not keep a result. Check its disk")
         if self.replay and not all(entry.about.get("imported") for entry in found):
-            self._note(
-                f"Some results for {job.model.name} were not among the imported ones. "
-                "They were measured here, not replayed."
-            )
+            self._note_not_replayed(job.model.name)
         return found
+
+    def _note_not_replayed(self, name: str) -> None:
+        self._note(
+            f"Some results for {name} were not among the imported ones. "
+            "They were measured here, not replayed."
+        )
+
+    def stored(self, key: Key, name: str) -> Entry | None:
+        """The entry for a result of `name` that no job makes, such as a server's reply."""
+        if self.replay:
+            if entry := self.store.imported.get(key):
+                return entry
+            self._note_not_replayed(name)
+        return self.store.get(key)
 
     def missing(self, model: Model, requests: Iterable[Request]) -> list[Request]:
         """In a fixed order, so that a rerun builds the same tree and can resume it."""

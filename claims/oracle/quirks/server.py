@@ -98,7 +98,7 @@ class Server:
         lab, settings = self.lab, self.settings
         what = ["reply", settings.model, settings.tokens, settings.temperature, prompt]
         key = Key(digest(what), digest(settings.url))
-        if entry := (lab.replay and lab.store.imported.get(key)) or lab.store.get(key):
+        if entry := lab.stored(key, settings.model):
             return Reply(**json.loads((entry.folder / REPLY).read_bytes()))
         reply = lab.once(settings.url, lambda: self._request(prompt))
         with lab.store.writing(key, {"kind": "reply", "model": settings.model}) as folder:
