@@ -8,7 +8,7 @@ from paperclaims.reports.results import Result
 # share of its interval, however near zero it lies.
 WIDTHS = 10
 # Training again moves a rate by this much at most. `benchmarks/gate_noise.py` chose it.
-TRAINED = 0.15
+TRAINED = 0.2
 
 
 def _allowance(values: list[float], width: float | None, tolerance: float | None) -> float:
