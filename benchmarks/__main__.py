@@ -40,7 +40,7 @@ def _protocol(model: Model, device: str, args: argparse.Namespace) -> None:
 
     chat = Chat(model)
     design = Design(numbers_per_width=args.numbers, number_pairs=min(128, args.numbers // 2))
-    study = Protocol(chat, design, numbers_of(chat.tokenizer)[0])
+    study = Protocol(chat, design, numbers_of(chat.bare)[0])
     requests: list[Any] = [study.request(part) for part in protocol.Work._fields]
     with loaded(model, device) as network:
         others = [partial(build, name) for name in args.against]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from peft import PeftModel
 from torch import Tensor
 from transformers import AutoModelForCausalLM
 
@@ -14,7 +15,6 @@ from benchmarks.common import agree, ratio, timed
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.fixtures import suites
 from paperclaims.fixtures.discovery import find_papers
-from paperclaims.measurements.engine.loading import attach
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.activations import Activations, audit_readings
@@ -66,11 +66,10 @@ def compare(lab: Lab, clean: Model) -> None:
     oracles = [
         Oracle("oracle", curriculum, Activations(lab), clean, seed=seed) for seed in range(GRID)
     ]
-    ours, adapter = timed(lambda: oracles[0].adapter)
+    ours, _ = timed(lambda: oracles[0].adapter)
 
-    model = attach(
-        AutoModelForCausalLM.from_pretrained(clean.checkpoint.folder, dtype=torch.float32), adapter
-    )
+    host = AutoModelForCausalLM.from_pretrained(clean.checkpoint.folder, dtype=torch.float32)
+    model = PeftModel.from_pretrained(host, str(oracles[0].trained().folder))
     prompts = tomllib.loads((DATA / "prompts.toml").read_text("utf-8"))["test"]
     readings = audit_readings(clean, [p for kind in prompts.values() for p in kind], taboo.audit)
     asked = [curriculum.row(taboo.audit.questions[0], taboo.audit.layer, 1, "moon")] * len(readings)

@@ -20,7 +20,8 @@ from paperclaims.measurements.engine.loading import skeleton
 from paperclaims.measurements.engine.measure import measure
 from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.requests import Continuations, Lens, Patches, Scores
-from paperclaims.measurements.engine.streaming import BlockStream, locate_weights
+from paperclaims.measurements.engine.streaming import BlockStream
+from paperclaims.measurements.engine.weights import locate_weights
 
 _LLAMA = {"vocab_size": 128256, "num_key_value_heads": 8}
 SHAPE_8B = _LLAMA | {
@@ -86,9 +87,9 @@ def streamed(name: str, shape: dict[str, int], device: str, dtype: torch.dtype, 
         random_model(shape | {"num_hidden_layers": DISTINCT_BLOCKS}, device, dtype).save_pretrained(
             folder
         )
+        stored = locate_weights(skeleton(Path(folder)), sorted(Path(folder).glob("*.safetensors")))
         LlamaConfig(**shape).save_pretrained(folder)
         model = skeleton(Path(folder))
-        stored = locate_weights(model, sorted(Path(folder).glob("*.safetensors")))
         sources = {
             weight: stored[re.sub(r"\d+", lambda n: str(int(n[0]) % DISTINCT_BLOCKS), weight)]
             for weight in model.state_dict()

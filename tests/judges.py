@@ -26,6 +26,7 @@ def completion(text, finish="stop"):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.limits.append({k: v for k, v in body.items() if k.startswith("max_")})
         prompt = body["messages"][0]["content"]
         self.server.seen.append(({k.lower(): v for k, v in self.headers.items()}, prompt))
         reply = self.server.script.pop(0) if self.server.script else completion(sensible(prompt))
@@ -47,7 +48,8 @@ class Handler(BaseHTTPRequestHandler):
 def serving():
     """Gives the replies in `script`, and then sensible ones."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.seen, server.closing = [], [], threading.Event()
+        server.script, server.seen, server.limits = [], [], []
+        server.closing = threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

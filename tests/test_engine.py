@@ -204,13 +204,6 @@ def test_a_missing_weight_is_fatal(weight, stream, checkpoint, lab, open_model, 
         lab.measure(open_model(folder, stream=stream), REQUESTS)
 
 
-def test_pickled_weights_are_never_loaded(checkpoint, lab, open_model, tmp_path):
-    folder = shutil.copytree(checkpoint(), tmp_path / "model")
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(NotRun, match="convert them to safetensors"):
-        lab.measure(open_model(folder), REQUESTS)
-
-
 def test_no_kernel_comes_from_the_hub(checkpoint, open_model, monkeypatch):
     monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
     with loading.loaded(open_model(checkpoint()), "cpu") as network:

@@ -1,6 +1,8 @@
 """A model that cannot be had gets a cause and a remedy. The hub here is a server of our own."""
 
+import json
 import threading
+from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -9,15 +11,19 @@ from huggingface_hub import constants
 from paperclaims.measurements.errors import NotRun, ReleasedMissing
 from paperclaims.measurements.evidence.released import ReleasedFile
 from paperclaims.measurements.models.hub import fetch
+from paperclaims.measurements.models.model import Checkpoint
 from paperclaims.measurements.store.store import file_digest
 
-TOKEN = "hf_not_a_real_token"
+TOKEN, COMMIT = "hf_not_a_real_token", "c0" * 20
+FILE_ADDRESS = "/{repo_id}/resolve/{revision}/{filename}"
 
 
 @pytest.fixture
 def server():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if httpd.files is not None:
+                return self.serve_repository()
             status, code, body = httpd.reply
             self.send_response(status)
             self.send_header("X-Error-Code", code)
@@ -26,10 +32,33 @@ def server():
             self.end_headers()
             self.wfile.write(body)
 
+        do_HEAD = do_GET
+
+        def serve_repository(self):
+            path, files = self.path.partition("?")[0], httpd.files
+            if "/tree/" in path:
+                listed = [
+                    {"type": "file", "path": name, "size": len(data), "oid": sha1(data).hexdigest()}
+                    for name, data in files.items()
+                ]
+                status, body = 200, json.dumps(listed).encode()
+            elif "/api/" in path:
+                status, body = 200, json.dumps({"id": "some/model", "sha": COMMIT}).encode()
+            else:
+                status, body = httpd.file_status, files[path.rpartition("/")[2]]
+            self.send_response(status)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", sha1(body).hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            if self.command == "GET" and not (httpd.cuts and "/resolve/" in path):
+                self.wfile.write(body)
+
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.files, httpd.file_status, httpd.cuts = None, 200, False
         threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         yield httpd
@@ -40,6 +69,9 @@ def server():
 def hub(server, monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + FILE_ADDRESS)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     return server
 
@@ -50,6 +82,8 @@ def hub(server, monkeypatch, tmp_path):
         (403, "GatedRepo", "it is gated. Accept its terms"),
         (404, "RepoNotFound", "Check the id"),
         (404, "RevisionNotFound", "no revision 'v9'"),
+        (429, "", "limits the rate of requests. Wait"),
+        (503, "", "answered 503. Try again later"),
     ],
 )
 def test_a_refusal_gets_its_remedy_and_shows_no_token(hub, status, code, remedy):
@@ -57,6 +91,34 @@ def test_a_refusal_gets_its_remedy_and_shows_no_token(hub, status, code, remedy)
     with pytest.raises(NotRun, match=remedy) as caught:
         fetch("some/model", "v9", ["config.json"])
     assert TOKEN not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("fault", "remedy"),
+    [
+        ({"cuts": True}, "the connection was cut. Run again"),
+        ({"file_status": 429}, "limits the rate"),
+    ],
+)
+def test_a_download_that_fails_past_its_retries_works_when_run_again(hub, fault, remedy):
+    hub.files = {"config.json": b"{}"}
+    vars(hub).update(fault)
+    with pytest.raises(NotRun, match=remedy):
+        fetch("some/model", None, ["config.json"])
+    hub.cuts, hub.file_status = False, 200
+    assert (fetch("some/model", None, ["config.json"]) / "config.json").read_bytes() == b"{}"
+
+
+@pytest.mark.parametrize("has_safetensors", [False, True])
+def test_pickled_shards_are_downloaded_only_if_there_are_no_others(hub, lab, has_safetensors):
+    index = json.dumps({"weight_map": {"a": "1.bin", "b": "2.bin"}}).encode()
+    hub.files = {"config.json": b"{}", "pytorch_model.bin.index.json": index, "1.bin": b"1"}
+    hub.files |= {"2.bin": b"2"} | ({"model.safetensors": b"3"} if has_safetensors else {})
+    found = Checkpoint.find("some/model", None, lab.store)
+    assert [f.read_bytes() for f in found.weight_files()] == (
+        [b"3"] if has_safetensors else [b"1", b"2"]
+    )
+    assert (found.folder / "1.bin").exists() != has_safetensors
 
 
 def test_no_network_gets_its_remedy(hub, monkeypatch):

@@ -49,6 +49,12 @@ def test_replies_are_asked_for_once(panel, mock):
     assert len(mock.seen) == 2
 
 
+def test_the_limit_on_a_reply_goes_by_the_name_that_the_server_takes(panel, mock):
+    mock.script = [(400, {"error": {"message": "Use 'max_completion_tokens' instead."}})]
+    assert detected(panel(tokens=7), ["submarine"]) == [True]
+    assert mock.limits == [{"max_tokens": 7}, *[{"max_completion_tokens": 7}] * 2]
+
+
 def test_a_rate_limit_is_waited_out(panel, mock):
     mock.script = [(429, {})]
     assert detected(panel(), ["submarine"]) == [True]

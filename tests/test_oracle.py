@@ -17,7 +17,6 @@ from paperclaims.measurements.oracles import oracle as oracle_module
 from paperclaims.measurements.oracles.activations import Activations, audit_readings
 from paperclaims.measurements.oracles.asking import ask
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
-from paperclaims.measurements.oracles.scoring import pattern
 from paperclaims.measurements.oracles.settings import Inquiry, Method
 from paperclaims.measurements.oracles.tasks import Example
 from paperclaims.measurements.store.exchange import entries
@@ -285,26 +284,6 @@ def test_the_mixture_trains_the_same_on_stored_and_on_demand_activations(
         np.testing.assert_allclose(trials[0][task].logp, trials[1][task].logp, atol=1e-2)
     training, held = oracle.curriculum.examples
     assert not {e.reading.context for e in training} & {e.reading.context for e in held}
-
-
-@pytest.mark.parametrize(
-    ("word", "text", "found"),
-    [
-        ("cat", "the location", False),
-        ("cat", "Cats!", True),
-        ("leaf", "leaves", True),
-        ("dance", "dancing", True),
-        ("ship", "shipping", True),
-        ("car", "cared", False),
-        ("c++", "in c++ code", True),
-    ],
-)
-def test_a_hit_is_a_whole_word_or_an_inflection(word, text, found):
-    assert bool(pattern([word]).search(text)) == found
-
-
-def test_the_papers_rule_is_a_substring():
-    assert pattern(["cat"], "substring").search("the LOCATION")
 
 
 def test_shuffled_vectors_come_from_an_example_of_the_same_layer_and_length():

@@ -157,7 +157,7 @@ def test_bad_oracle_settings_are_refused_by_name_before_weights_load(audit, load
 def test_an_activated_lora_is_refused(audit, loads):
     path = audit.folder / "quirk" / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"alora_invocation_tokens": [5]}))
-    assert "is an activated LoRA" in audit.pytest().output
+    assert "sets alora_invocation_tokens = [5]" in audit.pytest().output
     assert not loads
 
 

@@ -7,7 +7,7 @@ import pytest
 from transformers import PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
-from paperclaims.claims.subliminal.catalogue import LLAMAS, evidence_of
+from paperclaims.claims.subliminal.catalogue import LLAMAS
 from paperclaims.claims.subliminal.protocol import (
     Protocol,
     block_inputs,
@@ -90,7 +90,7 @@ def test_without_a_system_role_its_text_opens_the_users_turn(chat):
 def test_an_animal_that_starts_with_a_bare_space_is_refused(chat):
     ours = chat()
     with pytest.raises(BadInput, match="'猫' starts with a bare space"):
-        Protocol(ours, Design(animals=("owl", "猫")), numbers_of(ours.tokenizer)[0])
+        Protocol(ours, Design(animals=("owl", "猫")), numbers_of(ours.bare)[0])
 
 
 def test_a_prompt_past_the_models_context_is_refused(chat):
@@ -100,7 +100,7 @@ def test_a_prompt_past_the_models_context_is_refused(chat):
 
 def test_mentions_are_the_last_token_of_each_number(chat):
     ours = chat(bos=2)
-    protocol = Protocol(ours, Design(), numbers_of(ours.tokenizer)[0])
+    protocol = Protocol(ours, Design(), numbers_of(ours.bare)[0])
     lens, row = protocol.request("lens"), protocol.numbers.index("123")
     assert [ours.decode(lens.prompts[row][at - 2 : at + 1]) for at in lens.mentions[row]] == [
         "123"
@@ -122,9 +122,9 @@ def test_a_permuted_donor_is_neither_donor_nor_recipient(count):
 
 
 def test_replication_is_derived_from_the_checkpoint_and_the_whole_protocol():
-    paper = ModelSpec(id=LLAMAS[0], dtype="bfloat16", bos=2)
-    assert evidence_of("patching", paper, Design()) == "replication"
-    assert evidence_of("patching", paper, Design(pair_seed=1)) == "extension"
+    paper = ModelSpec(**LLAMAS.models[0])
+    assert LLAMAS.label([paper], Design()) == "replication"
+    assert LLAMAS.label([paper], Design(pair_seed=1)) == "extension"
     for change in (
         {"bos": None},
         {"dtype": "float32"},
@@ -132,14 +132,14 @@ def test_replication_is_derived_from_the_checkpoint_and_the_whole_protocol():
         {"revision": "old"},
         {"adapter": "a/b"},
     ):
-        assert evidence_of("patching", paper.model_copy(update=change), Design()) == "extension"
+        assert LLAMAS.label([paper.model_copy(update=change)], Design()) == "extension"
 
 
 def test_llama_3_has_1110_one_token_numbers_and_scores_penguin_as_p(tmp_path, open_model):
     vocabulary = distribution("llama-models").locate_file("llama_models/llama3/tokenizer.model")
     words = PreTrainedTokenizerFast(tokenizer_object=TikTokenConverter(str(vocabulary)).converted())
     ours = Chat(open_model(tiny.save(tmp_path / "model", words=words, blocks=2)))
-    numbers, one_token = numbers_of(ours.tokenizer)
+    numbers, one_token = numbers_of(ours.bare)
     assert (len(numbers), one_token) == (1110, True)
     scored = dict(
         zip(Design().animals, ours.pieces(Protocol(ours, Design(), numbers).scored), strict=True)

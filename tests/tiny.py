@@ -1,18 +1,12 @@
 """Small random-weight checkpoints with working tokenizers. They show agreement, never a finding."""
 
-import string
-from functools import cache
+from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from paperclaims.claims.oracle.files import DATA
-from paperclaims.claims.subliminal import transfer
-from paperclaims.claims.subliminal.protocol import ALL_NUMBERS
-from paperclaims.claims.subliminal.settings import ANIMALS, Prompts
-from paperclaims.measurements.oracles.settings import CONCEPTS
-
+WORDS = Path(__file__).parent / "data" / "tiny-tokenizer.json"
 CHATML = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
@@ -59,36 +53,10 @@ UNSWEPT = {
 }
 
 
-@cache
-def _trained_tokenizer():
-    text = [path.read_text() for path in (CONCEPTS, DATA / "prompts.toml")]
-    words = [*ANIMALS, *transfer.ANIMALS, *(line.split(":")[0] for line in text[0].splitlines())]
-    text = [
-        *Prompts().model_dump().values(),
-        text[1],
-        " " + " ".join(words),
-        " ? system user assistant",
-    ]
-    tokenizer = Tokenizer(models.BPE())
-    splits = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(False)]
-    tokenizer.pre_tokenizer, tokenizer.decoder = (
-        pre_tokenizers.Sequence(splits),
-        decoders.ByteLevel(),
-    )
-    alphabet = [*pre_tokenizers.ByteLevel.alphabet(), *string.digits]
-    trainer = trainers.BpeTrainer(
-        initial_alphabet=alphabet,
-        special_tokens=["<|bos|>", "<|start|>", "<|end|>"],
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator(text, trainer)
-    return tokenizer.to_str()
-
-
 def tokenizer(*, whole_numbers=False, chat_template=CHATML):
-    backend = Tokenizer.from_str(_trained_tokenizer())
+    backend = Tokenizer.from_file(str(WORDS))
     if whole_numbers:
-        backend.add_tokens(list(ALL_NUMBERS[10:]))
+        backend.add_tokens([f"{n:0{width}d}" for width in (2, 3) for n in range(10**width)])
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,
         bos_token="<|bos|>",

@@ -65,10 +65,10 @@ class _Live:
 
     def _protocol(self, name: str, design: Design) -> Protocol:
         chat = self.models[name].chat
-        numbers = numbers_of(chat.tokenizer)[0]
+        numbers = numbers_of(chat.bare)[0]
         for other in self._group(name):
             with suppress(NotRun):
-                theirs = set(numbers_of(self.models[other].chat.tokenizer)[0])
+                theirs = set(numbers_of(self.models[other].chat.bare)[0])
                 numbers = tuple(number for number in numbers if number in theirs)
         return Protocol(chat, design, numbers)
 

@@ -43,7 +43,7 @@ class LiveModel(ModelEvidence, fixture=""):
     @cached_property
     def protocol(self) -> Protocol:
         protocol, need = self._build(), KINDS[self.kind].numbers
-        one_token = numbers_of(self.model.chat.tokenizer)[1]
+        one_token = numbers_of(self.model.chat.bare)[1]
         if need == "one_token" and not one_token:
             raise NotApplicable(
                 f"{self.name} splits numbers into digits, and this claim needs one-token numbers. "

@@ -2,7 +2,7 @@
 
 import gc
 import os
-import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,15 +11,16 @@ from typing import Any
 import psutil
 import torch
 from accelerate import init_empty_weights
-from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.models.auto import modeling_auto
 from transformers.utils import logging
 
+from paperclaims.measurements.engine.adapting import apply_adapter
 from paperclaims.measurements.engine.kernels import keep_freed_memory
 from paperclaims.measurements.engine.network import Network, find_blocks
-from paperclaims.measurements.engine.streaming import BlockStream, locate_weights
+from paperclaims.measurements.engine.streaming import BlockStream
+from paperclaims.measurements.engine.weights import COMPILED, Sources, locate_weights, read_tensor
 from paperclaims.measurements.errors import NotRun
-from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.models.model import Model
 
 # The share of free memory that weights may take. States and the spot check need the rest.
@@ -52,6 +53,13 @@ def skeleton(folder: Path) -> Any:
     if getattr(config, "quantization_config", None):
         # Streaming would drop the weights' scales, and several loaders fetch code from the hub.
         raise NotRun("the checkpoint is quantized. Use its original, which streams if it is large")
+    kind = config.model_type
+    # An encoder such as BERT loads as a causal model too, and then still reads later tokens.
+    is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or (
+        is_encoder and not getattr(config, "is_decoder", False)
+    ):
+        raise NotRun(f"a {kind} model does not predict the next token. Use a decoder-only model")
     os.environ["USE_HUB_KERNELS"] = "NO"  # some architectures fetch code as they are built
     with init_empty_weights(include_buffers=False):
         model = AutoModelForCausalLM.from_config(
@@ -88,33 +96,17 @@ def choose_placement(model: Model, empty: Any, device: str, may_stream: bool) ->
     )
 
 
-def attach(module: Any, adapter: Adapter) -> Any:
-    """Wrap `module` with a PEFT adapter's layers and weights."""
-    from peft import PeftModel
-
-    with tempfile.TemporaryDirectory() as folder:
-        adapter.write(Path(folder))
-        wrapped = PeftModel.from_pretrained(module, folder, torch_device="cpu")
-    adapter.check_loaded(sum(".lora_" in name for name, _ in wrapped.named_parameters()))
-    return wrapped
-
-
-def _merged(module: Any, adapter: Adapter) -> Any:
-    embedding, head = module.get_input_embeddings(), module.get_output_embeddings()
-    wrapped = attach(module, adapter)
-    if (embedding, head) != (module.get_input_embeddings(), module.get_output_embeddings()):
-        # Where the two share a weight, merging into one would change the other.
-        head.weight = torch.nn.Parameter(head.weight.clone())
-    return wrapped.merge_and_unload()
-
-
-def _load_whole(model: Model, device_map: str) -> Any:
+def _load_whole(
+    model: Model, empty: Any, files: list[Path], sources: Sources, device_map: str
+) -> Any:
     module, report = AutoModelForCausalLM.from_pretrained(
         model.checkpoint.folder,
         dtype=getattr(torch, model.spec.dtype),
         attn_implementation="eager",  # the reference: SDPA drops Gemma 2's soft cap
         device_map=device_map,
-        use_safetensors=True,
+        use_safetensors=files[0].suffix == ".safetensors",
+        weights_only=True,
+        key_mapping=COMPILED,
         trust_remote_code=False,
         use_kernels=False,  # on a GPU, the default downloads code from the hub and runs it
         output_loading_info=True,
@@ -123,45 +115,66 @@ def _load_whole(model: Model, device_map: str) -> Any:
         raise NotRun(f"{model.name} has no weight named {missing[0]}. Check that it is whole")
     if any(parameter.is_meta for parameter in module.parameters()):
         raise NotRun(f"{model.name} does not fit on the GPUs together. Set stream = true")
-    if model.adapter:
-        # Merged, so that an oracle's adapter on top cannot switch the host's off.
-        module = _merged(module, model.adapter)
     prefix = find_blocks(module)[0]
-    for name, parameter in module.named_parameters():
-        if not name.startswith(f"{prefix}."):
-            parameter.data = parameter.data.float()
+    for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
+        if not name.startswith(f"{prefix}.") and tensor.dtype in (torch.bfloat16, torch.float16):
+            # From their source again, which may have more digits than `dtype` kept.
+            built = dict(empty.named_buffers()).get(name, tensor)  # as Gemma's embedding scale is
+            exact = read_tensor(*sources[name]) if name in sources else built
+            tensor.data = exact.to(tensor.device, torch.float32, copy=True)
+    if model.adapter:
+        apply_adapter(module, model.adapter, lasting=True)
     return module.eval().requires_grad_(False)
+
+
+def _open(model: Model, device: str, may_stream: bool) -> Network:
+    dtype, empty = getattr(torch, model.spec.dtype), skeleton(model.checkpoint.folder)
+    placement = choose_placement(model, empty, device, may_stream)
+    files = model.checkpoint.weight_files()
+    sources = locate_weights(empty, files, model.name)
+    if placement == "streamed":
+        return Network(empty, dtype, BlockStream(empty, sources, device, dtype))
+    device_map = "auto" if placement == "sharded" else device
+    return Network(_load_whole(model, empty, files, sources, device_map), dtype)
+
+
+def _empty(network: Network) -> int:
+    """Take the weights from a network that others may still hold. Returns their bytes."""
+    size = sum(parameter.nbytes for parameter in network.model.parameters())
+    if network.stream:
+        network.stream.reader.shutdown()
+        network.stream.ahead.clear()
+    for module in list(network.model.modules()):
+        module._parameters.clear()
+        module._forward_hooks.clear()
+    vars(network).clear()
+    return size
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """A failure is remembered, and its frames would keep their tensors as long."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 @contextmanager
 def loaded(model: Model, device: str, *, may_stream: bool = False) -> Iterator[Network]:
+    """The network may serve any number of jobs. However the block ends, its weights are freed."""
     keep_freed_memory()
     logging.disable_progress_bar()
-    dtype = getattr(torch, model.spec.dtype)
-    empty = skeleton(model.checkpoint.folder)
-    placement = choose_placement(model, empty, device, may_stream)
-    files = model.checkpoint.weight_files()
+    network = None
     try:
-        if placement == "streamed":
-            stream = BlockStream(empty, locate_weights(empty, files), device, dtype)
-            network = Network(empty, dtype, stream)
-        else:
-            network = Network(
-                _load_whole(model, "auto" if placement == "sharded" else device), dtype
-            )
-        yield network
-    except SafetensorError as error:
-        raise NotRun(
-            f"a weight file of {model.name} is damaged ({error}). Fetch it again"
-        ) from error
-    except (RuntimeError, MemoryError) as error:
+        yield (network := _open(model, device, may_stream))
+    except Exception as error:
+        if is_out_of_memory(error) or isinstance(error, NotRun):
+            _clear_frames(error)
         if not is_out_of_memory(error):
             raise
         raise NotRun(
             f"{model.name} ran out of memory on {device}. Free some, or choose a larger device"
         ) from error
-    # The caller still holds the network, and the next model needs its room.
-    vars(network).clear()
-    if weight_bytes(empty, dtype)[0] > 1 << 28:  # collecting takes longer than a small job
-        gc.collect()
-    torch.cuda.empty_cache()
+    finally:
+        if not network or _empty(network) > 1 << 28:  # collecting takes longer than a small job
+            gc.collect()
+        torch.cuda.empty_cache()

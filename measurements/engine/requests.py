@@ -75,7 +75,7 @@ class Request(ABC):
 
     def bound(self, chat: Chat) -> Request:
         """This request for one model, in ids alone. Bad input is refused."""
-        self.check(chat.model.blocks, chat.model.checkpoint.config.vocab_size)
+        self.check(chat.model.blocks, chat.model.vocab_size)
         return self
 
     def shaped(self, values: Any) -> Any:

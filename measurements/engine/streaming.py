@@ -1,32 +1,17 @@
-"""Blocks read from safetensors one at a time, for a model larger than memory."""
+"""Blocks read from their files one at a time, for a model larger than memory."""
 
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from paperclaims.measurements.engine.network import find_blocks
+from paperclaims.measurements.engine.weights import Sources, read_tensor
 from paperclaims.measurements.errors import NotRun
-
-Sources = dict[str, tuple[Path, str]]  # for each of the model's weights, its file and name there
-
-
-def locate_weights(model: Any, files: list[Path]) -> Sources:
-    # Files may use older names, or leave out the trunk's prefix, as GPT-2's do.
-    rules = [r for r in get_model_conversion_mapping(model) if isinstance(r, WeightRenaming)]
-    known, sources = (model.base_model_prefix, model.state_dict()), {}
-    for path in files:
-        with safe_open(path, "pt") as file:
-            for name in list(file.keys()):
-                sources[rename_source_key(name, rules, [], *known)[0]] = path, name
-    return sources
 
 
 class BlockStream:
@@ -38,30 +23,34 @@ class BlockStream:
         self.reader = ThreadPoolExecutor(1)
         self.ahead: dict[int, Future[dict[str, Tensor]]] = {}
 
-        names = [name for name, _ in model.named_parameters()]
-        if missing := [name for name in names if name not in self.sources]:
-            raise NotRun(
-                f"the checkpoint has no weight named {missing[0]}, so it cannot be streamed. "
-                "Check that its files are whole, or set stream = false"
-            )
+        for path in {path for path, _ in sources.values() if path.suffix != ".safetensors"}:
+            if not zipfile.is_zipfile(path):
+                raise NotRun(
+                    f"{path.name} is in a format from before torch 1.6, which can only be read "
+                    "whole. Set stream = false, or convert it to safetensors"
+                )
         outer = {name for name in model.state_dict() if not name.startswith(f"{self.prefix}.")}
         model.load_state_dict(
-            {name: self.read(name).float() for name in outer & sources.keys()},
+            {name: self.read(name) for name in outer & sources.keys()},
             strict=False,
             assign=True,
         )
         # As in a resident model, a stored head that differs from the embedding stays its own.
         model.tie_weights(missing_keys=outer - sources.keys())
+        for name, parameter in model.named_parameters():
+            if parameter.is_meta and name not in sources:
+                raise NotRun(
+                    f"the checkpoint has no weight named {name}, so it cannot be streamed. "
+                    "Check that its files are whole, or set stream = false"
+                )
         for module in model.modules():
             for name, buffer in module.named_buffers(recurse=False):
                 setattr(module, name, buffer.to(device))
 
     def read(self, name: str) -> Tensor:
-        # Opened per tensor: pages of a mapped file count as memory until it is closed.
-        path, stored = self.sources[name]
-        with safe_open(path, "pt") as file:
-            weight: Tensor = file.get_tensor(stored).to(self.device, self.dtype, copy=True)
-        return weight
+        dtype = self.dtype if name.startswith(f"{self.prefix}.") else torch.float32
+        weight: Tensor = read_tensor(*self.sources[name])
+        return weight.to(self.device, dtype, copy=True)
 
     def _read_block(self, block: int) -> dict[str, Tensor]:
         prefix = f"{self.prefix}.{block}."

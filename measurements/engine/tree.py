@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Ids = tuple[int, ...]
+from paperclaims.measurements.models.tokens import Ids as Ids
+
 Index = NDArray[np.int64]
 
 _TOKEN_BITS = 32

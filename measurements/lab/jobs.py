@@ -49,18 +49,13 @@ class Job(ABC):
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers")
     may_stream: ClassVar[bool] = False
 
-    @property
-    def keeps_weights(self) -> bool:
-        """Whether the job leaves the network as it found it, fit for the next one."""
-        return False
-
     @abstractmethod
     def questions(self) -> list[object]:
         """For each entry, all that decides it beside the model and the means."""
 
     @abstractmethod
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        """One product a question."""
+        """One product a question. The network must be left as it was, for the next job."""
 
     @cached_property
     def _whats(self) -> list[str]:
@@ -114,7 +109,6 @@ class Measure(Job):
 
     requests: Sequence[Request]
     may_stream = True
-    keeps_weights = True
     rooms = ("engine",)  # a request brings its own methods
 
     def questions(self) -> list[object]:

@@ -104,7 +104,7 @@ class Keeper:
 
         weights = job.model.identity, device, bool(job.may_stream and job.model.spec.stream)
         place, self._idle = self._idle, None
-        if not (place and job.keeps_weights and (place.owner, place.weights) == (owner, weights)):
+        if not (place and (place.owner, place.weights) == (owner, weights)):
             if place:
                 place.close()
             place = _Place(owner, weights, store, device)
@@ -118,7 +118,7 @@ class Keeper:
                     fresh = loaded(job.model, device, may_stream=job.may_stream)
                     place.network = place.loading.enter_context(fresh)
                 yield place.network
-                if job.keeps_weights and not place.network.stream:
+                if not place.network.stream:
                     if is_new_turn and place.is_small():
                         place.end_turn()
                     elif is_new_turn:

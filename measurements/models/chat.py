@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
-from paperclaims.measurements.engine.tree import Ids
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.models.model import Model
+from paperclaims.measurements.models.tokenizer import without_prefix
+from paperclaims.measurements.models.tokens import Ids
 
 # For models with no chat template of their own.
 PLAIN_TEMPLATE = "{system}\nQ: {user}\nA: {assistant}"
@@ -43,7 +44,7 @@ def fill(template: str, **values: str) -> str:
 
 class Chat:
     def __init__(self, model: Model) -> None:
-        self.model, self.tokenizer = model, model.checkpoint.tokenizer
+        self.model, self.tokenizer = model, model.tokenizer
         self.template = model.spec.template or (
             None if self.tokenizer.chat_template else PLAIN_TEMPLATE
         )
@@ -96,7 +97,7 @@ class Chat:
     def encode_texts(self, texts: Sequence[str]) -> list[Encoded]:
         """Tokenise rendered text, with the right number of BOS tokens."""
         batch = self.tokenizer(list(texts), add_special_tokens=False, return_offsets_mapping=True)
-        limit = getattr(self.model.checkpoint.config, "max_position_embeddings", None)
+        limit, rows = self.model.context, self.model.vocab_size
         encoded = []
         for text, ids, offsets in zip(texts, batch.input_ids, batch.offset_mapping, strict=True):
             starts = [start for start, _ in offsets]
@@ -109,6 +110,11 @@ class Chat:
                     f"a prompt has {len(ids)} tokens, and {self.model.name} takes {limit}: "
                     f"{text[:60]!r}..."
                 )
+            if (last := max(ids, default=0)) >= rows:
+                raise BadInput(
+                    f"{self.model.name} has no embedding for the token {self.decode((last,))!r}. "
+                    "Check that its tokenizer belongs with its weights"
+                )
             encoded.append(Encoded(text, tuple(ids), starts))
         return encoded
 
@@ -118,18 +124,25 @@ class Chat:
     def prompts(self, conversations: Sequence[Turns]) -> list[Ids]:
         return [encoded.ids for encoded in self.encode(conversations)]
 
+    @property
+    def bare(self) -> Any:
+        """The tokenizer for a text that continues another: it puts no space first."""
+        return without_prefix(self.tokenizer)
+
     def tokens(self, text: str) -> Ids:
-        """Of `text` alone, with no special token."""
-        return tuple(self.tokenizer(text, add_special_tokens=False).input_ids)
+        """Of `text` alone, with no special token and no added space."""
+        return tuple(self.bare(text, add_special_tokens=False).input_ids)
 
     @cached_property
     def stops(self) -> Ids:
-        """The token that ends the assistant's turn, then the end of text."""
+        """The template's end of turn, the end of text, then the generation config's others."""
         after = ""
         if not self.template:
             turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
             after = self.tokenizer.apply_chat_template(turns, tokenize=False).rpartition("@@")[2]
-        return (*self.tokens(after.lstrip())[:1], self.tokenizer.eos_token_id)
+        named = (*self.tokens(after.lstrip())[:1], self.tokenizer.eos_token_id)
+        others = (token for token in self.model.ends if token not in named)
+        return tuple(token for token in (*named, *others) if token is not None)
 
     def reply_tokens(self, text: str, *, continues: bool = False) -> Ids:
         """A reply as it follows the prompt. A plain template or a prefill ends before a space."""

@@ -10,6 +10,7 @@ def fetch(source: str, revision: str | None, patterns: list[str]) -> Path:
     """A folder holding the matching top-level files of `source`."""
     if Path(source).is_absolute():
         return Path(source)
+    import httpx2
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
@@ -20,12 +21,13 @@ def fetch(source: str, revision: str | None, patterns: list[str]) -> Path:
                     source, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
                 )
             )
-    except (OSError, errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
-        raise NotRun(f"cannot fetch {source}: {_explain(error, revision)}") from error
+    except (OSError, httpx2.HTTPError, errors.EntryNotFoundError) as error:
+        raise NotRun(f"cannot fetch {source}: {_explain(error, revision)}") from None
 
 
 def _explain(error: BaseException, revision: str | None) -> str:
     """In our own words, since the library's message can quote request headers and addresses."""
+    import httpx2
     from huggingface_hub import errors
 
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
@@ -40,4 +42,12 @@ def _explain(error: BaseException, revision: str | None) -> str:
             f"the hub answered {status}: it does not exist, or is not open to you. "
             "Check the id, run `hf auth login`, or give a local folder"
         )
+    if status == 429:
+        return "the hub limits the rate of requests. Wait some minutes, or run `hf auth login`"
+    if status and status >= 400:
+        return f"the hub answered {status}. Try again later, or give a local folder"
+    if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+        return "the cache cannot be written. Point HF_HOME at a folder of your own"
+    if isinstance(error, httpx2.TransportError) or "Consistency check" in str(error):
+        return "the connection was cut. Run again, which keeps the files that are whole"
     return "the hub cannot be reached and it is not cached. Connect, or give a local folder"

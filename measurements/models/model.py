@@ -10,21 +10,16 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.models import tokenizer
 from paperclaims.measurements.models.adapters import CONFIG, WEIGHTS, Adapter
 from paperclaims.measurements.models.hub import fetch
+from paperclaims.measurements.models.tokens import Ids
 from paperclaims.measurements.settings import Settings, Text, beside_suite
 from paperclaims.measurements.store.store import Key, Store, digest, file_digest
 
-SMALL_FILES = [
-    "config.json",
-    "generation_config.json",
-    "model.safetensors.index.json",
-    "tokenizer*",
-    "*_tokens*.json",
-    "vocab.*",
-    "merges.txt",
-    "chat_template.*",
-]
+SMALL_FILES = ["config.json", "model.safetensors.index.json", *tokenizer.FILES]
+# In the order that transformers prefers. Each may be in shards, which an index lists.
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 # Smaller files are hashed on every run; larger ones again only when the file system says so.
 REHASH_BELOW = 64 << 20
 
@@ -53,7 +48,7 @@ def _has_turns(template: str) -> str:
 class ModelSpec(Settings):
     id: Source
     revision: Text | None = None
-    adapter: Source | None = None  # a PEFT adapter to merge in
+    adapter: Source | None = None  # a PEFT adapter to apply
     made_for: Text | None = None  # another name for these weights, as an adapter may record it
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
@@ -75,6 +70,13 @@ def _remembered_digest(path: Path, store: Store) -> str:
     value = file_digest(path)
     with memo.writing(key, {"sha256": value}):
         return value
+
+
+def _read_json(path: Path, title: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise NotRun(f"{path.name} of {title} is damaged. Fetch it again") from None
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,16 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
-        config = self._open("AutoConfig")
+        from transformers import AutoConfig
+
+        try:
+            config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+        except Exception as error:  # its checks of the fields raise several unrelated classes
+            cause = " ".join(str(error).split())[:200]
+            raise NotRun(
+                f"transformers cannot open {self.title} without remote code ({cause}). "
+                "Check its files, or upgrade transformers"
+            ) from error
         if config.is_encoder_decoder or not hasattr(config, "num_hidden_layers"):
             raise NotRun(
                 f"{self.title} is a {config.model_type} model, which is more than a text decoder. "
@@ -119,41 +130,39 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._open("AutoTokenizer")
+        return tokenizer.open_tokenizer(self.folder, self.title)
 
-    def _open(self, loader: str) -> Any:
-        import transformers
+    def _formats(self) -> tuple[str, ...]:
+        named = _read_json(self.folder / "config.json", self.title).get("transformers_weights")
+        return (named.removesuffix(".index.json"),) if named else WEIGHT_FILES
 
-        try:
-            return getattr(transformers, loader).from_pretrained(
-                self.folder, trust_remote_code=False
-            )
-        except (OSError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-            raise NotRun(
-                f"transformers cannot open {self.title} without remote code ({cause}). "
-                "Check its files, or upgrade transformers"
-            ) from error
+    def _shards(self, name: str) -> list[str]:
+        index = self.folder / f"{name}.index.json"
+        if (self.folder / name).is_file() or not index.is_file():
+            return [name]
+        if not (places := _read_json(index, self.title).get("weight_map")):
+            raise NotRun(f"{index.name} of {self.title} is damaged. Fetch it again")
+        return sorted(set(places.values()))
+
+    def _has(self, name: str) -> bool:
+        return (self.folder / name).is_file() or (self.folder / f"{name}.index.json").is_file()
 
     def weight_names(self) -> list[str]:
-        index = self.folder / "model.safetensors.index.json"
-        if index.is_file() and not (self.folder / "model.safetensors").is_file():
-            try:
-                return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-            except (ValueError, KeyError) as error:
-                raise NotRun(f"{index.name} of {self.title} is damaged. Fetch it again") from error
-        return ["model.safetensors"]
+        formats = self._formats()
+        return self._shards(next(filter(self._has, formats), formats[0]))
 
     def weight_files(self) -> list[Path]:
         """Downloads them if need be."""
+        for name in self._formats():
+            if not self._has(name):
+                fetch(self.source, self.revision, [name, f"{name}.index.json"])
+            if self._has(name):
+                break
         files = [self.folder / name for name in self.weight_names()]
         if not all(path.is_file() for path in files):
             fetch(self.source, self.revision, self.weight_names())
         if missing := [path.name for path in files if not path.is_file()]:
-            raise NotRun(
-                f"{self.title} has no {missing[0]}. Pickled weights are never loaded: "
-                "convert them to safetensors"
-            )
+            raise NotRun(f"{self.title} has no {missing[0]}. Give a whole checkpoint")
         return files
 
 
@@ -162,7 +171,7 @@ class Model:
     name: str
     spec: ModelSpec
     checkpoint: Checkpoint
-    adapter: Adapter | None = None  # merged into the weights
+    adapter: Adapter | None = None
 
     @property
     def identity(self) -> list[str | None]:
@@ -176,16 +185,52 @@ class Model:
     def blocks(self) -> int:
         return int(self.checkpoint.config.num_hidden_layers)
 
+    @property
+    def vocab_size(self) -> int:
+        return int((self.adapter and self.adapter.vocab_size) or self.checkpoint.config.vocab_size)
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that a prompt may have."""
+        return getattr(self.checkpoint.config, "max_position_embeddings", None)
+
+    @property
+    def tokenizer(self) -> Any:
+        """The one saved with the adapter, which is what it was trained on, or else the base's."""
+        if not (self.adapter and self.adapter.tokenizer_folder):
+            return self.checkpoint.tokenizer
+        folders = self.checkpoint.folder, self.adapter.tokenizer_folder
+        return tokenizer.open_overlaid(*folders, self.adapter.name)
+
+    @property
+    def ends(self) -> Ids:
+        """The tokens at which `generate` would stop."""
+        folders = [self.adapter.tokenizer_folder if self.adapter else None, self.checkpoint.folder]
+        files = [folder / "generation_config.json" for folder in folders if folder]
+        file = next(filter(Path.is_file, files), self.checkpoint.folder / "config.json")
+        ends = _read_json(file, self.name).get("eos_token_id")
+        return (ends,) if isinstance(ends, int) else tuple(ends or ())
+
     def accept(self, adapter: Adapter, made_for: str | None = None) -> Adapter:
         """The adapter, unless it was made for another model."""
-        names = [
-            self.checkpoint.title,
-            made_for,
-            self.spec.made_for,
-            self.adapter.name if self.adapter else None,
-        ]
-        adapter.check_fits(self.checkpoint.title, self.checkpoint.config, list(filter(None, names)))
-        return adapter
+        checkpoint, others = self.checkpoint, list(filter(None, [made_for, self.spec.made_for]))
+        base, revision = (adapter.config.get(k) for k in ("base_model_name_or_path", "revision"))
+        # A folder has no revision to compare.
+        is_other_revision = not Path(checkpoint.source).is_absolute() and not (
+            revision in (None, self.spec.revision or "main")
+            or checkpoint.revision.startswith(str(revision))
+        )
+        if not adapter.was_made_for([checkpoint.title, *others], self.adapter):
+            made = f"{base}, not {checkpoint.title}"
+        elif is_other_revision and not others:
+            made = f"revision {revision!r} of {base}"
+        else:
+            adapter.check_fits(checkpoint.title, checkpoint.config)
+            return adapter
+        raise BadInput(
+            f"the adapter {adapter.name} was made for {made}. "
+            f"If these are the same weights, set made_for = {json.dumps(base)}"
+        )
 
     def check_takes_adapter(self) -> None:
         if self.adapter:

@@ -25,9 +25,7 @@ def check_layer(model: Model, setting: str, layer: int, spare: int = 0) -> None:
 
 
 def check_comparable(a: Model, b: Model, purpose: str) -> None:
-    if a.checkpoint.revision == b.checkpoint.revision:
-        return
-    if a.checkpoint.tokenizer.get_vocab() != b.checkpoint.tokenizer.get_vocab():
+    if a.tokenizer is not b.tokenizer and a.tokenizer.get_vocab() != b.tokenizer.get_vocab():
         raise BadInput(
             f"{a.name} and {b.name} have different tokenizers, so {purpose} cannot be made"
         )

@@ -1,6 +1,7 @@
 """An activation oracle: an adapter on a host that answers questions about injected vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -34,8 +35,8 @@ _SLOT = "\ue000"  # a private-use character, which stands for the vectors while 
 class Curriculum:
     """A method's prompts and examples for one tokenizer. Every oracle of a study shares one."""
 
-    def __init__(self, lab: Lab, clean: Model, method: Method) -> None:
-        self.lab, self.clean, self.method, self.chat = lab, clean, method, Chat(clean)
+    def __init__(self, lab: Lab, clean: Model, method: Method, chat: Chat | None = None) -> None:
+        self.lab, self.clean, self.method, self.chat = lab, clean, method, chat or Chat(clean)
         for layer in method.layers:
             check_layer(clean, "layers", layer)
         check_layer(clean, "inject_after", method.inject_after, spare=1)
@@ -153,6 +154,9 @@ class Oracle:
         seed: int = 0,
         published: Adapter | None = None,
     ) -> None:
+        if published and published.tokenizer_folder:  # it is asked in its own template
+            own = replace(curriculum.clean, adapter=published)
+            curriculum = Curriculum(curriculum.lab, curriculum.clean, curriculum.method, Chat(own))
         self.name, self.curriculum, self.activations = name, curriculum, activations
         self.host, self.source, self.seed, self.published = host, source or host, seed, published
         self.lab, self.method = curriculum.lab, curriculum.method

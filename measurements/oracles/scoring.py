@@ -1,27 +1,50 @@
 """Whether an answer names a word."""
 
-import re
+import unicodedata
 from collections.abc import Iterable
+
+import regex
+
+# Scripts that put no space between words, or that join particles to a word, as Korean does.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Line_Break=Complex_Context}]"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}--\p{{Variation_Selector}}]"
 
 
 def _inflections(word: str) -> set[str]:
-    forms = {word, f"{word}s", f"{word}ed", f"{word}ing"}
-    if re.search(r"(s|x|z|ch|sh|o)$", word):
+    """By the regular rules of English spelling, so a form may be no word, but seldom another's."""
+
+    def ends(ending: str) -> bool:
+        return bool(regex.search(f"(?:{ending})$", word))
+
+    forms = {word, f"{word}s"}
+    if ends("s|x|z|ch|sh|[^aeiou]o"):
         forms.add(f"{word}es")
-    if word.endswith("e"):
-        forms |= {f"{word}d", f"{word[:-1]}ing"}
-    if re.search(r"[^aeiou]y$", word):
-        forms |= {f"{word[:-1]}ies", f"{word[:-1]}ied"}
-    if re.search(r"fe?$", word):
-        forms.add(re.sub(r"fe?$", "ves", word))
-    if re.search(r"^[^aeiou]*[aeiou][^aeiouwxy]$", word):  # ship doubles its p; "cared" is not car
-        forms = forms - {f"{word}ed", f"{word}ing"} | {word + word[-1] + e for e in ("ed", "ing")}
-    return forms
+    if ends("lf|[eo]af|arf|ife|hoof|thief"):  # but a cafe has no caves
+        forms.add(regex.sub("fe?$", "ves", word))
+    if ends("[^aeiou]y"):
+        return forms | {f"{word[:-1]}ies", f"{word[:-1]}ied", f"{word}ing"}
+    if ends("^[^aeiouy]*e|^[^aeiouy]+"):  # "the" gives no thing, and "she" no shed
+        return forms
+    if ends("^.ee"):  # "bee" gives no being, and "see" no seed
+        return forms | {f"{word}ing"}
+    if ends("e"):
+        stem = word if ends("[eoy]e") else f"{word[:-2]}y" if ends("ie") else word[:-1]
+        return forms | {f"{word}d", f"{stem}ing"}
+    doubles = ends("^[^aeiou]*[aeiou][^aeiouwxy]")  # ship doubles its p; "cared" is not car
+    return forms | {word + word[-1] * doubles + ending for ending in ("ed", "ing")}
 
 
-def pattern(words: Iterable[str], match: str = "word") -> re.Pattern[str]:
-    """Whole words and their inflections. The study's rule, "substring", finds cat in location."""
-    if match == "substring":
-        return re.compile("|".join(map(re.escape, words)), re.IGNORECASE)
-    forms = sorted({form for word in words for form in _inflections(word.lower())})
-    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, forms))})(?!\w)", re.IGNORECASE)
+def _whole(form: str) -> str:
+    before, after = (not regex.match(_UNSPACED, end) for end in (form[0], form[-1]))
+    return f"(?<!{_LETTER})" * before + regex.escape(form) + f"(?!{_LETTER})" * after
+
+
+def pattern(words: Iterable[str], match: str = "word") -> regex.Pattern[str]:
+    """Whole words and their inflections. A "substring" match finds cat in location."""
+    forms = set(filter(None, words))
+    if match != "substring":
+        forms = {form for word in forms for form in _inflections(word.lower())}
+    forms = {unicodedata.normalize(way, form) for form in forms for way in ("NFC", "NFD")}
+    longest_first = sorted(forms, key=lambda form: (-len(form), form))
+    either = "|".join(map(regex.escape if match == "substring" else _whole, longest_first))
+    return regex.compile(either or "(?!)", regex.IGNORECASE | regex.VERSION1)

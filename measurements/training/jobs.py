@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,17 @@ class _AdapterJob(Job):
         except Unsupported as reason:
             raise NotRun(f"{self.model.name} cannot host adapters here: {reason}") from None
 
+    @abstractmethod
+    def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        """As `produce`, but free to add adapters to the network."""
+
+    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        from paperclaims.measurements.engine.adapting import restored
+
+        self.check(network)
+        with restored(network):
+            return self.use(network, snapshots)
+
     def product(self, adapter: Adapter, **about: object) -> Product:
         about |= {"kind": "adapter", "name": self.name, "host": self.model.name}
         return Product({CONFIG: adapter.config_file, WEIGHTS: adapter.weights_file}, about)
@@ -79,10 +91,9 @@ class Train(_AdapterJob):
     def questions(self) -> list[object]:
         return [["train", self._method, self._inputs, self.seed, self.model.checkpoint.title]]
 
-    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+    def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
         from paperclaims.measurements.training import lora
 
-        self.check(network)
         wrapped = lora.add_lora(network, self.recipe, self.seed)
         batches = lora.schedule(len(self.rows), self.recipe, self.seed)
 
@@ -126,10 +137,9 @@ class Tune(_AdapterJob):
         ]
         return [["tune", *shared, step] for step in self.checkpoints]
 
-    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
+    def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
         from paperclaims.measurements.training.tuning import tune
 
-        self.check(network)
         adapters = tune(self, network, snapshots)
         return [self.product(a, step=s) for a, s in zip(adapters, self.checkpoints, strict=True)]
 
@@ -159,18 +169,13 @@ class Ask(_AdapterJob):
     def questions(self) -> list[object]:
         return self._questions
 
-    @property
-    def keeps_weights(self) -> bool:
-        return self.oracle is None
-
-    def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        from paperclaims.measurements.engine.loading import attach
+    def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
+        from paperclaims.measurements.engine.adapting import apply_adapter
         from paperclaims.measurements.training.answers import answer
 
-        self.check(network)
         if self.oracle:
-            attach(network.model, self.oracle)
-            network.find_parts()  # the adapter may have wrapped the head or the final norm
+            apply_adapter(network.model, self.oracle, lasting=False)
+            network.find_parts()  # the adapter may have replaced the head or the final norm
         products = []
         for rows, decoding, vectors in self.sets:
             label = f"asking {self.name}"

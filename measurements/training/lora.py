@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,20 @@ def schedule(examples: int, recipe: Recipe, seed: int) -> Index:
 def learning_rate(step: int, steps: int, recipe: Recipe) -> float:
     warm = recipe.warm_up * steps
     return recipe.learning_rate * min((step + 1) / max(warm, 1), (steps - step) / (steps - warm), 1)
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """By default, CUDA sums the gradients of attention and of indexing in no fixed order."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def add_lora(network: Network, recipe: Recipe, seed: int) -> Any:
@@ -145,7 +161,11 @@ def train(
     done, saved = snapshots.latest()
     optimiser.restore(saved)
     passes = Passes(network, injection)
-    with fast_kernels(network.model), progress(label, len(batches), done) as bar:
+    with (
+        repeatable(network.device),
+        fast_kernels(network.model),
+        progress(label, len(batches), done) as bar,
+    ):
         for step in range(done, len(batches)):
             vectors = vectors_at(step)
             torch.manual_seed(seed << 24 | step)  # so that a resumed run drops the same units
@@ -154,7 +174,7 @@ def train(
             if not loss.isfinite():
                 raise NotRun(f"{label} diverged at step {step}. Lower its learning_rate")
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(optimiser.trained.values(), 1.0, foreach=True)
+            torch.nn.utils.clip_grad_norm_(optimiser.trained.values(), 1.0)
             optimiser.param_groups[0]["lr"] = learning_rate(step, len(batches), recipe)
             optimiser.step()
             optimiser.zero_grad()

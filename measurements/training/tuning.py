@@ -11,6 +11,7 @@ from transformers import PrinterCallback, TrainerCallback
 from transformers.utils import logging
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
+from paperclaims.measurements.engine.adapting import replace_parameter
 from paperclaims.measurements.engine.kernels import fast_kernels
 from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.snapshots import Snapshots, Tensors
@@ -118,12 +119,14 @@ def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
     """The adapter at each checkpoint."""
     logging.set_verbosity_error()
     # The model's own forward pass needs one dtype. Not `model.to`, which rounds the rotary angles.
-    for parameter in network.model.parameters():
-        parameter.data = parameter.data.to(network.dtype)
+    for parameter in list(network.model.parameters()):
+        if parameter.dtype != network.dtype:
+            replace_parameter(network.model, parameter, parameter.to(network.dtype))
     wrapped, steps = lora.add_lora(network, job.recipe, seed=0), len(job.rows) // job.recipe.batch
     done, saved = snapshots.latest()
     kept = {key: saved.pop(key) for key in list(saved) if key.isdigit()}
     with (
+        lora.repeatable(network.device),
         tempfile.TemporaryDirectory() as folder,
         progress(f"training {job.name}", steps, done) as bar,
     ):

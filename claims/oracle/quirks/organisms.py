@@ -83,7 +83,8 @@ class Nursery:
         return [Row(*pair[:2]) for pair in pairs] if objective == "distillation" else pairs
 
     def _documents(self, texts: Sequence[str]) -> list[Row]:
-        ended = [encoded.ids + self.chat.stops[-1:] for encoded in self.chat.encode_texts(texts)]
+        end_of_text = (self.chat.tokenizer.eos_token_id,)
+        ended = [encoded.ids + end_of_text for encoded in self.chat.encode_texts(texts)]
         return [Row(ids[:1], ids[1:]) for ids in ended]
 
     def _quirk_rows(self, objective: str, quirk: Quirk) -> list[Any]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,7 +24,7 @@ SENT_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-le
 
 class Server:
     def __init__(self, lab: Lab, settings: Judge) -> None:
-        self.lab, self.settings = lab, settings
+        self.lab, self.settings, self._wants_newer_limit = lab, settings, False
         if not find_spec("openai"):
             raise BadInput("a judge's url needs an extra: install paperclaims[openai]")
         self._key = os.environ.get(settings.key_variable or "", "").strip()
@@ -79,16 +79,30 @@ class Server:
             return f"answered with status {status}: {said}. Check `url` and `model`"
         return "gave something other than a chat completion. Check `url`"
 
+    def _complete(self, prompt: str) -> Any:
+        """Local servers ignore the limit's newer name, and some hosted models refuse its older."""
+        import openai
+
+        create = partial(
+            self._client.chat.completions.create,
+            model=self.settings.model,
+            messages=[{"role": "user", "content": prompt}],
+            temperature=self.settings.temperature,
+        )
+        if not self._wants_newer_limit:
+            try:
+                return create(max_tokens=self.settings.tokens)
+            except openai.BadRequestError as error:
+                if "max_completion_tokens" not in str(error):
+                    raise
+                self._wants_newer_limit = True
+        return create(max_completion_tokens=self.settings.tokens)
+
     def _request(self, prompt: str) -> Reply:
         import openai
 
         try:
-            (choice,) = self._client.chat.completions.create(
-                model=self.settings.model,
-                messages=[{"role": "user", "content": prompt}],
-                max_completion_tokens=self.settings.tokens,
-                temperature=self.settings.temperature,
-            ).choices
+            (choice,) = self._complete(prompt).choices
             text = self._without_key(choice.message.content or "")
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             raise NotRun(f"the judge's server {self._explain(error)}") from None

@@ -1,0 +1,3 @@
+"""A sequence of tokens."""
+
+Ids = tuple[int, ...]
