@@ -14,7 +14,8 @@ test: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest tests -q -n 2 --dist worksteal $(ARGS)
+	$(BIN)/lint-imports --no-cache
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests $(wildcard claims/*/tests) -q -n 2 --dist worksteal $(ARGS)
 
 # In an environment of its own, because TransformerLens holds transformers back.
 benchmark:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from paperclaims import store_commands
+from paperclaims import new, store_commands
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.paths import user_path, writable_folder
 from paperclaims.reports.build import PAGE, RESULTS, check_replaceable, write_pages, write_report
@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run claims (the default)")
+    new.add_to(commands.add_parser("new", help="write a small working paper to start from"))
     diff = commands.add_parser(
         "diff", help="show what differs between two runs; exit 1 if anything"
     )
@@ -84,7 +85,6 @@ def _run_claims(args: list[str]) -> int:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     import pytest
 
-    os.environ["PAPERCLAIMS_LAUNCHER"] = "paperclaims"
     # No settings file: one in the current folder is for the tests of that project.
     fixed = ["-c", os.devnull, "--rootdir=.", "--confcutdir=.", "--strict-markers"]
     plugins = ["-p", "paperclaims", "-p", "paperclaims.launch"]
@@ -95,7 +95,7 @@ def _run_claims(args: list[str]) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else argv
-    if not args or args[0] not in ("diff", "report", "store", "-h", "--help"):
+    if not args or args[0] not in ("new", "diff", "report", "store", "-h", "--help"):
         return _run_claims(args[1:] if args[:1] == ["run"] else args)
     parsed = _parser().parse_args(args)
     try:

@@ -1,0 +1,1 @@
+"""A small whole paper: change it into your own."""
