@@ -21,7 +21,7 @@ from paperclaims.measurements.oracles.activations import Activations
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
 from paperclaims.measurements.oracles.settings import Method
 from paperclaims.measurements.training.jobs import Ask, Questions, Train, Tune
-from paperclaims.measurements.training.rows import Decoding, Recipe, Row
+from paperclaims.measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 from tests import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:::peft")
@@ -334,6 +334,16 @@ def test_jobs_leave_the_host_and_its_adapter_as_they_were(dtype, base, lab, open
         both = make(quirky.merge_and_unload(), tmp_path / "oracle", seed=1)
         apply_adapter(network.model, Adapter.find(str(tmp_path / "oracle")), lasting=False)
         torch.testing.assert_close(logits(network.model), logits(both), atol=2e-4, rtol=0)
+
+
+def test_a_half_precision_host_trains_after_a_sweep_and_reads_as_it_goes(base, lab, open_model):
+    model, recipe = open_model(base(), dtype="bfloat16"), Recipe(rank=2, batch=2, steps=2)
+    lab.measure(model, [Scores(IDS.tolist(), [5])])
+    rows, readings = [Row((5, 6, 7), (20,), (1,))] * 4, [Reading((8, 9), (1,), 0)] * 4
+    (entry,) = lab.run(Train(model, "", rows, recipe, 0, Injection(0, 1.0), readings=readings))
+    trained = load_file(entry.folder / WEIGHTS)
+    assert {value.dtype for value in trained.values()} == {torch.float32}
+    assert all(value.any() for value in trained.values())
 
 
 class NoSnapshots:

@@ -23,7 +23,8 @@ def server():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if httpd.files is not None:
-                return self.serve_repository()
+                self.serve_repository()
+                return
             status, code, body = httpd.reply
             self.send_response(status)
             self.send_header("X-Error-Code", code)

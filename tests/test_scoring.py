@@ -28,12 +28,12 @@ from paperclaims.measurements.oracles.scoring import pattern
         (
             "moon",
             ["答案是moon。", "moonです", "moon입니다", "☀\ufe0fmoon"],
-            ["moonлуна", "honeymoon"],
+            ["moonлёд", "honeymoon"],
         ),
         ("月亮", ["秘密是月亮吧", "is月亮"], ["月光"]),
         ("달", ["달은"], []),
         ("แมว", ["ฉันรักแมวมาก"], []),
-        ("луна", ["Луна."], ["лунатик"]),
+        ("лёд", ["Лёд."], ["гололёд"]),
         ("कम", ["कम है"], ["कमी"]),
     ],
 )

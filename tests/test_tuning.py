@@ -6,6 +6,7 @@ from safetensors.torch import load
 
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.training.jobs import Tune
+from paperclaims.measurements.training.lora import repeatable
 from paperclaims.measurements.training.rows import Pair, Recipe, Row
 
 RECIPE = Recipe(rank=2, alpha=4, dropout=0, learning_rate=1e-2, batch=2)
@@ -34,3 +35,11 @@ def test_tuning_keeps_the_models_device_and_rotary_angles(
     assert seen[0] == seen[1]
     weights = load(Adapter.read(kind, entry.folder).weights_file)
     assert all(torch.any(w) for name, w in weights.items() if "lora_B" in name)
+
+
+@pytest.mark.parametrize(("device", "inside"), [("cuda", True), ("cpu", False)])
+def test_cuda_trains_in_deterministic_mode_and_leaves_it(device, inside, monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
+    with repeatable(torch.device(device)):
+        assert torch.are_deterministic_algorithms_enabled() == inside
+    assert not torch.are_deterministic_algorithms_enabled()

@@ -172,12 +172,16 @@ def _narrow(module: Any, dtypes: dict[str, torch.dtype]) -> None:
         setattr(module, name, nn.Parameter(getattr(module, name).to(dtype), requires_grad=False))
 
 
+def _needs_float32(adapter: Adapter, cause: str) -> NotRun:
+    return NotRun(
+        f"the adapter {adapter.name} {cause}. Half precision cannot hold that: "
+        'set dtype = "float32"'
+    )
+
+
 def _check_unhooked(layer: nn.Module, name: str, adapter: Adapter) -> None:
     if any(isinstance(hook, _LowRank | _Twin) for hook in layer._forward_hooks.values()):
-        raise NotRun(
-            f"the adapter {adapter.name} depends on the whole of {name}, which in half precision "
-            'lacks the host\'s adapter. Set dtype = "float32"'
-        )
+        raise _needs_float32(adapter, f"depends on the whole of {name}, as the host adapts it")
 
 
 def _unwrap(wrapped: Any, adapter: Adapter, blocks: str, lasting: bool) -> None:
@@ -202,10 +206,7 @@ def _unwrap(wrapped: Any, adapter: Adapter, blocks: str, lasting: bool) -> None:
                 bias = weight.new_zeros(layer.out_features) if base.bias is None else base.bias
                 base.bias = nn.Parameter(bias.clone(), requires_grad=False)
         else:
-            raise NotRun(
-                f"the adapter {adapter.name} changes {name}, which is not a linear layer. "
-                'Set dtype = "float32"'
-            )
+            raise _needs_float32(adapter, f"changes {name}, which is not a linear layer")
     wrapped.merge_and_unload()
 
 
@@ -229,6 +230,8 @@ def apply_adapter(model: Any, adapter: Adapter, *, lasting: bool) -> None:
         _check_unhooked(model.get_submodule(owner), owner, adapter)
         replace_parameter(model, old, old.to(torch.float32, copy=True))
         if old.dtype != torch.float32:
+            if list(model.get_submodule(owner).children()):
+                raise _needs_float32(adapter, f"changes {name}, which is no simple layer's")
             narrow.setdefault(owner, {})[part] = old.dtype
 
     _unwrap(_wrap(model, adapter, tensors, options), adapter, blocks, lasting)

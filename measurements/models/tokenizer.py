@@ -9,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from paperclaims.measurements.errors import NotRun
+from paperclaims.measurements.store.store import digest, file_digest
 
 VOCABULARY = ["tokenizer.json", "*.model", "vocab.*", "merges.txt"]
 SETTINGS = ["tokenizer_config.json", "*_tokens*.json", "chat_template.jinja"]
 FILES = [*VOCABULARY, *SETTINGS, "generation_config.json"]
+
+# By content, since a family of adapters carries the same large files many times.
+_overlaid: dict[str, Any] = {}
 
 
 def files_in(folder: Path, patterns: list[str]) -> dict[str, Path]:
@@ -56,13 +60,22 @@ def open_overlaid(base: Path, top: Path, title: str) -> Any:
     files |= files_in(top, VOCABULARY) or files_in(base, VOCABULARY)
     if not (top / "tokenizer_config.json").is_file():
         files |= files_in(base, SETTINGS)
-    with tempfile.TemporaryDirectory() as folder:
-        for name, path in (files | files_in(top, SETTINGS)).items():
-            shutil.copyfile(path, Path(folder, name))
-        tokenizer = open_tokenizer(Path(folder), title)
-    if not tokenizer.chat_template and files_in(base, VOCABULARY):
-        tokenizer.chat_template = open_tokenizer(base, title).chat_template
-    return tokenizer
+    files |= files_in(top, SETTINGS)
+    content = digest([str(base), {name: file_digest(path) for name, path in files.items()}])
+    if content not in _overlaid:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, path in files.items():
+                shutil.copyfile(path, Path(folder, name))
+            tokenizer = open_tokenizer(Path(folder), title)
+        if not tokenizer.chat_template and files_in(base, VOCABULARY):
+            tokenizer.chat_template = open_tokenizer(base, title).chat_template
+        _overlaid[content] = tokenizer
+    return _overlaid[content]
+
+
+@cache
+def have_same_vocabulary(one: Any, other: Any) -> bool:
+    return one is other or bool(one.get_vocab() == other.get_vocab())
 
 
 def _unprefixed(step: dict[str, Any]) -> dict[str, Any]:

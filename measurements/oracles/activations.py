@@ -9,6 +9,7 @@ from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.models.model import Model
+from paperclaims.measurements.models.tokenizer import have_same_vocabulary
 from paperclaims.measurements.oracles.settings import Inquiry
 from paperclaims.measurements.training.rows import Reading, Vectors, read_vectors
 
@@ -25,7 +26,7 @@ def check_layer(model: Model, setting: str, layer: int, spare: int = 0) -> None:
 
 
 def check_comparable(a: Model, b: Model, purpose: str) -> None:
-    if a.tokenizer is not b.tokenizer and a.tokenizer.get_vocab() != b.tokenizer.get_vocab():
+    if not have_same_vocabulary(a.tokenizer, b.tokenizer):
         raise BadInput(
             f"{a.name} and {b.name} have different tokenizers, so {purpose} cannot be made"
         )
