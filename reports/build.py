@@ -46,7 +46,7 @@ def write_pages(run: Run, folder: Path, *, charts: bool = True) -> None:
         from paperclaims.reports.summary import render_summary
 
         write_whole(folder / SUMMARY, render_summary(run).rstrip() + MARKS[SUMMARY])
-        write_whole(folder / PAGE, render_page(run).rstrip() + MARKS[PAGE])
+        write_whole(folder / PAGE, render_page(run, charts).rstrip() + MARKS[PAGE])
     except Exception:
         for name in MARKS:
             (folder / name).unlink(missing_ok=True)

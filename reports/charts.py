@@ -3,7 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 Kind = Literal["lines", "slopes", "dots", "bars", "heatmap"]
@@ -30,8 +30,9 @@ CONFIG = {
     | {"labelLimit": 0, "titleLimit": 0, "titleFontWeight": "normal"},
 }
 # Text is wrapped, and never cut, at these many characters.
-ROW_LABEL, COLUMN_LABEL, TITLE = 24, 14, 38
+ROW_LABEL, COLUMN_LABEL, TITLE = 24, 14, 40
 LINE_HEIGHT, DODGE = 13, 10
+TICKS = {"tickCount": 5}
 MOST_CELLS_WITH_NUMBERS = 30
 
 
@@ -42,10 +43,10 @@ class Plot:
     kind: Kind
     rows: Rows
     titles: dict[str, str]  # for each key, in words
-    title: str = ""
-    range: tuple[float, float] | None = None  # of the plotted quantity
-    marks: tuple[float, ...] = ()  # values of it at which to draw a dashed line
-    colours: list[Any] = field(default_factory=list)  # in order, so that related panels agree
+    title: str
+    range: tuple[float, float]  # of the plotted quantity
+    marks: tuple[float, ...]  # values of it at which to draw a dashed line
+    colours: list[Any]  # in order, so that related panels agree
 
     def distinct(self, key: str) -> list[Any]:
         return list(dict.fromkeys(row[key] for row in self.rows if key in row))
@@ -61,13 +62,14 @@ def _title(plot: Plot, key: str) -> list[str] | None:
     return textwrap.wrap(plot.titles.get(key, ""), TITLE) or None
 
 
-def _quantity(plot: Plot, key: str, zero: bool = True) -> Spec:
-    scale = {"domain": plot.range, "clamp": True} if plot.range else {"zero": zero}
-    axis = {"tickCount": 5}
-    return {"field": key, "type": "quantitative", "title": _title(plot, key)} | {
-        "scale": scale,
-        "axis": axis,
-    }
+def _number(plot: Plot, key: str) -> Spec:
+    return {"field": key, "type": "quantitative", "title": _title(plot, key)}
+
+
+def _quantity(plot: Plot, key: str) -> Spec:
+    low, high = plot.range
+    domain = (low, high) if low < high else (low - 1, high + 1)
+    return _number(plot, key) | {"scale": {"domain": domain, "nice": True}, "axis": TICKS}
 
 
 def _category(plot: Plot, key: Literal["x", "y"], titled: bool = True) -> Spec:
@@ -97,7 +99,7 @@ def _coloured(plot: Plot, *channels: str) -> Spec:
         return {"color": {"value": PALETTE[0]}}
     legend = {"values": present, "labelExpr": _lines_of(TITLE)}
     channel = {"field": "colour", "type": "nominal", "title": None, "legend": legend}
-    return dict.fromkeys(channels, channel | {"scale": {"domain": plot.colours or present}})
+    return dict.fromkeys(channels, channel | {"scale": {"domain": plot.colours}})
 
 
 def _layer(mark: str, style: Spec, **encoding: Any) -> Spec:
@@ -125,7 +127,7 @@ def _height_of_rows(plot: Plot, least: int) -> int:
 def _lines(plot: Plot) -> Spec:
     """A curve and its band for each colour. Text on the x axis is in the order of the rows."""
     is_text = any(isinstance(x, str) for x in plot.distinct("x"))
-    along = {"field": "x", "type": "quantitative", "title": _title(plot, "x")}
+    along = _number(plot, "x") | {"scale": {"zero": False}, "axis": TICKS}
     x, y = _category(plot, "x") if is_text else along, _quantity(plot, "y")
     dot = {"filled": True, "opacity": 1, "size": 36}
     layers = [
@@ -136,18 +138,18 @@ def _lines(plot: Plot) -> Spec:
         band = _layer("area", {"opacity": 0.18}, x=x, **_coloured(plot, "color"))
         band["encoding"] |= _span("y") | {"y": y | {"field": "low", "stack": None}}
         layers.insert(0, band)
-    return {"height": 200, "layer": layers + _thresholds(plot, "y")}
+    return {"height": 230, "layer": layers + _thresholds(plot, "y")}
 
 
 def _slopes(plot: Plot) -> Spec:
     """Each unit's value at each step of x, joined."""
-    place = {"x": _category(plot, "x"), "y": _quantity(plot, "y", zero=False)}
+    place = {"x": _category(plot, "x"), "y": _quantity(plot, "y")}
     faint = {"color": INK, "opacity": 0.3, "strokeWidth": 1}
     layers = [
         _layer("line", faint, detail={"field": "unit"}, **place),
         _layer("point", {"filled": True, "size": 45}, **place, **_coloured(plot, "color", "shape")),
     ]
-    return {"height": 200, "layer": layers + _thresholds(plot, "y")}
+    return {"height": 230, "layer": layers + _thresholds(plot, "y")}
 
 
 def _dodged(plot: Plot) -> tuple[Rows, int]:
@@ -178,10 +180,9 @@ def _along_rows(plot: Plot) -> Spec:
         whisker = _coloured(plot, "color")
         dot = moved | {"filled": True, "opacity": 1, "size": 75}
         value = _layer("point", dot, x=x, y=y, **_coloured(plot, "color", "shape"))
-    layers = [
-        ticks | {"transform": [{"filter": "isValid(datum.unit)"}]},
-        value | {"transform": [{"filter": "!isValid(datum.unit)"}]},
-    ]
+    layers = [value | {"transform": [{"filter": "!isValid(datum.unit)"}]}]
+    if plot.distinct("unit"):
+        layers.insert(0, ticks | {"transform": [{"filter": "isValid(datum.unit)"}]})
     if plot.distinct("low"):
         span = _span("x") | {"x": x | {"field": "low"}}
         whiskers = _layer("rule", moved | {"strokeWidth": 2}, y=y, **span, **whisker)
@@ -195,14 +196,13 @@ def _along_rows(plot: Plot) -> Spec:
 
 def _heatmap(plot: Plot) -> Spec:
     """Where values have both signs, zero is white."""
-    values = [value for value in plot.distinct("colour") if value is not None] or [0]
-    low, high = plot.range or (min(values), max(values))
+    low, high = plot.range
     if low < 0 < high:
         high = max(-low, high)
         low, scheme = -high, {"scheme": "redblue"}
     else:
         scheme = {"scheme": "blues"} if high > 0 else {"scheme": "reds", "reverse": True}
-    colour = {"field": "colour", "type": "quantitative", "title": _title(plot, "colour")}
+    colour = _number(plot, "colour")
     colour |= {"scale": scheme | {"domain": [low, high]}, "legend": {"gradientLength": 160}}
     place = {"x": _category(plot, "x"), "y": _category(plot, "y")}
     layers, height = [_layer("rect", {}, color=colour, **place)], _height_of_rows(plot, 0)

@@ -6,13 +6,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from paperclaims.reports.charts import Kind, Plot, Rows, Spec, spec
+from paperclaims.reports.drawing import convert
 from paperclaims.reports.files import whole_file
 
 _ENDS = {"low": "lower end of the interval", "high": "upper end of the interval"}
 _QUANTITY = {"lines": "y", "slopes": "y", "dots": "x", "bars": "x", "heatmap": "colour"}
+_PICTURES: dict[str, dict[str, Any]] = {"svg": {}, "png": {"scale": 2}, "pdf": {}}
 SAVED_WIDTH = 520
 
 
@@ -43,7 +45,7 @@ class Figure(BaseModel):
     caption: str = ""
     kind: Kind
     table: str = ""
-    rows: Rows = []
+    rows: Rows = Field(default=[], repr=False)
     x: str
     y: str
     colour: str = ""
@@ -88,7 +90,7 @@ class Figure(BaseModel):
         return ""
 
     def plots(self, rows: Rows) -> list[Plot]:
-        """One for each panel. They share their colours."""
+        """One for each panel. They share their colours and their scale."""
         columns, quantity = self._columns | {end: end for end in _ENDS}, _QUANTITY[self.kind]
         titles = {key: self.titles.get(c, _ENDS.get(c, c)) for key, c in columns.items()}
 
@@ -99,11 +101,13 @@ class Figure(BaseModel):
         for row in rows:
             panel = ", ".join(str(worded(row[column])) for column in self.panels)
             parts[panel].append({key: worded(row[c]) for key, c in columns.items() if c in row})
-        colours = list(dict.fromkeys(row.get("colour") for part in parts.values() for row in part))
-        limits = self.range
-        if quantity == "colour":
-            values, colours = [value for value in colours if value is not None] or [0], []
-            limits = limits or (min(values), max(values))
+        everything = [row for part in parts.values() for row in part]
+        colours = [] if quantity == "colour" else [row.get("colour") for row in everything]
+        values = [row.get(key) for row in everything for key in (quantity, *_ENDS)]
+        # Bars start at zero, and a stated range widens to hold what falls outside it.
+        values += [*self.marks, *(self.range or ()), *[0] * (self.kind == "bars")]
+        known = [value for value in values if value is not None] or [0]
+        limits, colours = (min(known), max(known)), list(dict.fromkeys(colours))
         return [
             Plot(self.kind, part, titles, panel, limits, self.marks, colours)
             for panel, part in parts.items()
@@ -126,22 +130,16 @@ class Figure(BaseModel):
         }
 
     def _repr_svg_(self) -> str | None:
-        import vl_convert
+        return self._picture("svg").decode() if self.rows else None
 
-        return vl_convert.vegalite_to_svg(self._standing_alone()) if self.rows else None
+    def _picture(self, ending: str, **options: Any) -> bytes:
+        return convert(f"vegalite_to_{ending}", vl_spec=self._standing_alone(), **options)
 
     def save(self, path: str | Path) -> None:
         """As SVG, PNG or PDF, by the ending of `path`."""
-        import vl_convert
-
         path = Path(path).expanduser()
-        converters: dict[str, Any] = {
-            ".svg": lambda chart: vl_convert.vegalite_to_svg(chart).encode(),
-            ".png": lambda chart: vl_convert.vegalite_to_png(chart, scale=2),
-            ".pdf": vl_convert.vegalite_to_pdf,
-        }
-        if not (convert := converters.get(path.suffix.lower())):
-            raise ValueError(f"{path.name} is not a picture: end it in {', '.join(converters)}")
-        picture = convert(self._standing_alone())
+        if (ending := path.suffix.lower()[1:]) not in _PICTURES:
+            raise ValueError(f"{path.name} is not a picture's name: end it in .svg, .png or .pdf")
+        picture = self._picture(ending, **_PICTURES[ending])
         with whole_file(path) as draft:
             draft.write_bytes(picture)

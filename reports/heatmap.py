@@ -55,7 +55,7 @@ def heatmap(
     if array.size > MOST_CELLS or panels > MOST_PANELS:
         raise ValueError(
             f"a heat map holds at most {MOST_CELLS:,} cells in {MOST_PANELS} panels, and this "
-            f"array is {dict(array.sizes)}: narrow it with .sel(...), or reduce an axis with .mean(...)"
+            f"array is {dict(array.sizes)}: narrow it with .sel(...) or .mean(...)"
         )
     labels = [_labels(array, axis) for axis in array.dims]
     labels[2:] = [[f"{a} {x}" for x in xs] for a, xs in zip(others, labels[2:], strict=True)]

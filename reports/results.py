@@ -111,6 +111,7 @@ class Result(Outcome):
     # What it ran on
     group: str = ""
     setting: str = ""
+    case: str = ""  # the test's other parameters, which `subject` names after the model
     series: str = ""  # the ordered series of models that the subject belongs to
     position: Number = None  # its place along that series
     sources: list[str] = []  # keys of `Run.sources`
@@ -161,7 +162,8 @@ class Source(BaseModel):
     group: str = ""
     provenance: dict[str, str] = {}
     modified_files: list[str] = []  # released files that differ from their pinned hashes
-    prompts: dict[str, list[str]] = {}
+    prompts: dict[str, list[str]] = {}  # the tokens of one prompt of each kind
+    texts: dict[str, list[str]] = {}  # that prompt as text, then others of its kind
     notes: list[str] = []
     context: list[Value] = []
     tables: dict[str, list[dict[str, Any]]] = {}

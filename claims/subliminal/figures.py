@@ -2,8 +2,8 @@
 
 from paperclaims import Figure
 
-DEPTH = "depth, as a share of the model's blocks"
-CONTROL = {"depth": DEPTH, "value": "share of the answer that follows the prompt"}
+DEPTH = "depth, from first block (0) to last (1)"
+CONTROL = {"depth": DEPTH, "value": "how far the answer follows this prompt"}
 PROMPTS = {"donor": "donor prompt", "recipient": "recipient prompt"}
 
 FIGURES = [
