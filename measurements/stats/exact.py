@@ -18,8 +18,8 @@ def _chance_below(mean: float, values: Array, counts: Array) -> float:
     """That of the weighted mean, by Gil-Pelaez's inversion on a grid in log t."""
     gaps = values - mean
     gaps = gaps / np.sqrt(counts @ gaps**2)
-    step = 1 / (4 + 2 * abs(counts @ gaps))  # a far mean makes the integrand oscillate
-    angles = np.exp(np.arange(-22, 22, step))[:, None] * gaps
+    step = 1 / (6 + 2 * abs(counts @ gaps))  # a far mean makes the integrand oscillate
+    angles = np.exp(np.arange(-20, 16, step))[:, None] * gaps
     size, phase = np.exp(-0.5 * np.log1p(angles**2) @ counts), np.arctan(angles) @ counts
     return float(0.5 - step / np.pi * size @ np.sin(phase))
 

@@ -68,11 +68,16 @@ class Sample:
     ) -> None:
         self.names, codes = design.codes_of(names)
         rows, n = design.as_numbers(values), len(self.names)
-        if rows.ndim == 0 or len(codes) != len(rows):
-            raise ValueError(f"{len(codes)} names for {len(np.atleast_1d(rows))} values")
+        if rows.ndim == 0:
+            raise ValueError(f"a sample needs one value for each name, not the one number {rows}")
+        if len(codes) != len(rows):
+            raise ValueError(f"{len(codes)} names for {len(rows)} values")
+        if np.shape(limits) != (2,) or not limits[0] < limits[1]:
+            raise ValueError(f"limits must be (lowest, highest), not {limits}")
+        limits = limits[0], limits[1]
         levels = design.levels_of(crossed, rows.shape[1:], over)
         self.kind: Kind = "numbers"
-        if rate or (limits == UNLIMITED and _are_outcomes(values, rows)):
+        if rate or (limits in (UNLIMITED, (0, 1)) and _are_outcomes(values, rows)):
             self.kind, limits = "rate", (0, 1)
         elif limits == UNLIMITED and set(np.unique(rows)[:4]) in ({-1, 0}, {-1, 1}, {-1, 0, 1}):
             self.kind, limits = "contrast", (-1, 1)
@@ -262,6 +267,9 @@ class Sample:
     def __lt__(self, other: "Sample | float") -> "Sample":
         return -self > (-other if isinstance(other, Sample) else -_number(other))
 
+    def __bool__(self) -> bool:
+        raise TypeError("a sample is neither true nor false: use judge(sample, rule), or .values")
+
     # Intervals
 
     def must_be(self, shape: Literal["values", "curves"]) -> None:
@@ -350,7 +358,7 @@ def paired(samples: Sequence[Sample]) -> list[Sample]:
     for sample in samples:
         if sample.names != first.names and (odd := set(sample.names) ^ set(first.names)):
             raise ValueError(
-                f"cannot pair the samples: {listed(sorted(odd))} are not in both. "
+                f"cannot pair the samples: only one of them has {listed(sorted(odd))}. "
                 "Keep the shared units with .only(names)"
             )
         for name, factor in sample.factors.items():

@@ -1,0 +1,77 @@
+"""On real arrays, a full design keeps placebos from being supported, and units alone do not."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from paperclaims.fixtures.verify import Verify
+from paperclaims.stats import (
+    Fact,
+    Sample,
+    above,
+    below,
+    correlations,
+    false_support,
+    holds,
+    near,
+    redrawn,
+    shuffled,
+    stand_ins,
+)
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_shuffled_number_labels_on_smollm2():
+    arrays = dict(np.load(ROOT / "tests/data/smollm2-135m.npz"))
+
+    def crossed(forward):
+        return correlations(arrays["animals"], forward, arrays["reverse_logp"].T, crossed="numbers")
+
+    draw, rng = shuffled(crossed, arrays["forward_logp"]), np.random.default_rng(0)
+    drawn = [draw(rng) for _ in range(400)]
+    assert 0 < false_support(drawn, above(0))[0] <= 20
+    assert 0 < false_support(drawn, below(0))[0] <= 20
+    assert false_support((sample.fixing("numbers") for sample in drawn), above(0))[0] > 60
+
+
+def test_a_word_oracle_as_base_in_the_released_taboo_table():
+    def lead(one, others):
+        difference = Sample(range(len(one)), one - others.mean(0))
+        return difference.with_luck("base", others).with_luck("others", others, used=len(others))
+
+    def words_alone(one, others):
+        return Sample(range(len(one)), one - others.mean(0))
+
+    with (ROOT / "claims/oracle/data/taboo_crossover.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["oracle"] != "base"]
+    rows.sort(key=lambda row: (row["setting"], row["oracle"], row["target"]))
+    rates = [
+        sum(int(row[f"hits_q{q}"]) for q in "123") / (3 * int(row["n_per_question"]))
+        for row in rows
+    ]
+
+    def supported(finding):
+        tables = np.reshape(rates, (2, 21, 21))
+        return sum(false_support(stand_ins(finding, table), above(0))[0] for table in tables)
+
+    assert supported(lead) <= 3
+    assert supported(words_alone) >= 10
+
+
+@pytest.mark.parametrize("rule", [above(3), near(3, 5)], ids=lambda rule: rule.name)
+@pytest.mark.parametrize("seeds", [3, 12])
+def test_a_redrawn_sample_lies_on_the_rules_boundary(rule, seeds):
+    rng = np.random.default_rng(0)
+    found = Sample(range(20), 7 + rng.normal(size=(20, seeds)) + rng.normal(size=seeds), crossed="s")
+    supported, draws = false_support(redrawn(found), rule)
+    assert 0 < supported / draws <= 0.05
+
+
+def test_a_placebo_runs_only_when_asked_and_reports_a_claim_that_cannot_fail():
+    always = Fact(True, 1, "")
+    for draws, expected in ((0, None), (7, 7)):
+        (verify := Verify(draws))(always, holds, placebo=lambda rng: always)
+        assert verify.fields.get("placebo", {}).get("supported") == expected
