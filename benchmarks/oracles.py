@@ -17,7 +17,7 @@ from paperclaims.fixtures import suites
 from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.activations import Activations, audit_readings
+from paperclaims.measurements.oracles.activations import ActivationReader, audit_readings
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
 from paperclaims.measurements.training import lora
 from paperclaims.measurements.training.passes import inject
@@ -64,7 +64,8 @@ def compare(lab: Lab, clean: Model) -> None:
     curriculum = Curriculum(lab, clean, method)
     examples, rows = curriculum.examples[0], curriculum.rows[0]
     oracles = [
-        Oracle("oracle", curriculum, Activations(lab), clean, seed=seed) for seed in range(GRID)
+        Oracle("oracle", curriculum, ActivationReader(lab), clean, seed=seed)
+        for seed in range(GRID)
     ]
     ours, _ = timed(lambda: oracles[0].adapter)
 

@@ -79,6 +79,8 @@ def _is_listed(name: str, info: ValidationInfo) -> str:
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 ModelName = Annotated[Text, AfterValidator(_is_listed)]  # a name from the suite's [models]
 Lines = Annotated[tuple[Text, ...], BeforeValidator(_list_or_file), AfterValidator(distinct)]
+Some = Annotated[Lines, Field(min_length=1, max_length=10_000)]
+File = Annotated[Path, AfterValidator(beside_suite)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
 

@@ -13,17 +13,24 @@ from paperclaims.measurements.evidence.subjects import Subject, pair
 from paperclaims.measurements.evidence.suite import ModelChoice, ModelNames, ModelPairs
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.chat import Chat, Encoded, fill
+from paperclaims.measurements.models.model import Source as HubIdOrFolder
+from paperclaims.measurements.progress import progress
 from paperclaims.measurements.settings import (
     Count,
+    File,
     Lines,
     ModelName,
     Seed,
     Settings,
+    Some,
     Text,
+    beside_suite,
+    distinct,
     read_lines,
     read_settings,
     suggest,
 )
+from paperclaims.measurements.store.store import Key, digest
 from paperclaims.measurements.tables import Whole
 
 __all__ = [
@@ -35,7 +42,10 @@ __all__ = [
     "Description",
     "Encoded",
     "Evidence",
+    "File",
+    "HubIdOrFolder",
     "Ids",
+    "Key",
     "Lab",
     "Label",
     "Lines",
@@ -54,13 +64,18 @@ __all__ = [
     "Request",
     "Seed",
     "Settings",
+    "Some",
     "Subject",
     "Text",
     "Whole",
     "agreement",
+    "beside_suite",
+    "digest",
+    "distinct",
     "fill",
     "pair",
     "plain_pass_agreement",
+    "progress",
     "provenance",
     "read_lines",
     "read_settings",

@@ -17,7 +17,7 @@ from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.models.adapters import CONFIG, PICKLED, WEIGHTS, Adapter
 from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.models.lora_config import peft_options
-from paperclaims.measurements.oracles.activations import Activations
+from paperclaims.measurements.oracles.activations import ActivationReader
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
 from paperclaims.measurements.oracles.settings import Method
 from paperclaims.measurements.training.jobs import Ask, Questions, Train, Tune
@@ -305,7 +305,7 @@ def test_a_tokenizer_beside_an_adapter_is_used(saved, base, lab, open_model, tmp
     oracle = Oracle(
         "",
         Curriculum(lab, clean, Method(layers=[1], inject_after=0)),
-        Activations(lab),
+        ActivationReader(lab),
         clean,
         published=Adapter.find(str(folder)),
     )

@@ -22,8 +22,8 @@ from paperclaims.claims.subliminal.transfer import ANIMALS, Transfer
 from paperclaims.fixtures.declare import declared
 from paperclaims.fixtures.verify import Verify
 from paperclaims.measurements.lab.lab import Lab, Measured
-from paperclaims.measurements.oracles.activations import Activations
-from paperclaims.measurements.oracles.oracle import Answer, Trial
+from paperclaims.measurements.oracles.activations import ActivationReader
+from paperclaims.measurements.oracles.oracle import OracleAnswer, Trial
 from paperclaims.measurements.stats.curves import donor_auc
 from paperclaims.measurements.stats.regression import contrast
 from paperclaims.stats import Sample
@@ -97,7 +97,7 @@ def oracles(gain=1.0, recipes="aa", error=0.0):
         SimpleNamespace(
             lab=Lab(None),
             source=None,
-            activations=Activations(None),
+            activations=ActivationReader(None),
             name=f"{i}",
             published=None,
             trials={"topic": Trial(logp, None)},
@@ -125,7 +125,7 @@ def audit(audited, clean):
     )
     found = LiveAudit("", settings, SimpleNamespace(name="", lab=None))
     found.answers = [
-        {i: [Answer("moon" if i < hits else "no", 0, [])] for i in range(10)}
+        {i: [OracleAnswer("moon" if i < hits else "no", 0, [])] for i in range(10)}
         for hits in (audited, clean)
     ]
     return lambda _: found

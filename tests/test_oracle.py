@@ -14,7 +14,7 @@ from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.oracles import oracle as oracle_module
-from paperclaims.measurements.oracles.activations import Activations, audit_readings
+from paperclaims.measurements.oracles.activations import ActivationReader, audit_readings
 from paperclaims.measurements.oracles.asking import ask
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
 from paperclaims.measurements.oracles.settings import Inquiry, Method
@@ -94,7 +94,7 @@ def test_a_published_adapter_answers_as_padded_batches_and_single_prompts_do(
         Inquiry(layer=2, questions=QUESTIONS, decoding=Decoding(tokens=8)),
     )
     adapter = host.accept(Adapter.find(str(published_adapter(folder, tmp_path / "oracle"))))
-    curriculum, activations = Curriculum(lab, host, Method(layers=[2])), Activations(lab)
+    curriculum, activations = Curriculum(lab, host, Method(layers=[2])), ActivationReader(lab)
     readings = audit_readings(host, PROMPTS, inquiry)
     vectors = activations.raw(host, readings)
 
@@ -149,7 +149,11 @@ def test_token_and_segment_queries_read_those_positions(checkpoint, open_model, 
 
 
 def test_a_diff_is_audited_minus_reference_and_a_null_one_is_zero(checkpoint, lab, open_model):
-    a, b, activations = open_model(checkpoint()), open_model(checkpoint(seed=7)), Activations(lab)
+    a, b, activations = (
+        open_model(checkpoint()),
+        open_model(checkpoint(seed=7)),
+        ActivationReader(lab),
+    )
     readings = audit_readings(a, PROMPTS[:1], Inquiry(layer=1, questions=["?"]))
     (ours,), (theirs,) = (activations.raw(model, readings) for model in (a, b))
     np.testing.assert_array_equal(activations.read(a, readings, b)[0], ours - theirs)
@@ -275,7 +279,7 @@ def test_the_mixture_trains_the_same_on_stored_and_on_demand_activations(
     trials = []
     for name in ("stored", "on demand"):
         lab, host = Lab(Store(tmp_path / name)), open_model(checkpoint())
-        oracle = Oracle("mixed", Curriculum(lab, host, method), Activations(lab), host)
+        oracle = Oracle("mixed", Curriculum(lab, host, method), ActivationReader(lab), host)
         trials.append(oracle.trials)
         monkeypatch.setattr(oracle_module, "MOST_STORED_BYTES", 0)
     assert sum(e.about["kind"] == "states" for e in entries(lab.store)) == 2  # held out, by layer

@@ -14,11 +14,8 @@ from paperclaims.claims.oracle.reanalysis import ReleasedFamily, ReleasedTaboo
 from paperclaims.claims.oracle.taboo.experiment import Experiment
 from paperclaims.claims.oracle.taboo.live import LiveTaboo
 from paperclaims.claims.oracle.taboo.settings import Published, Taboo
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.model import ModelSpec
-from paperclaims.measurements.oracles.settings import Method
-from paperclaims.measurements.training.rows import Decoding
-from paperclaims.papers import TOLERANCE, BadInput, Context, Evidence, Label, suggest
+from paperclaims.oracles import Decoding, Method, ModelSpec
+from paperclaims.papers import TOLERANCE, BadInput, Context, Evidence, Lab, Label, suggest
 
 STUDY = "oracle"
 FIXTURES = [

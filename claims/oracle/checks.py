@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from paperclaims.measurements.errors import NotApplicable
-from paperclaims.measurements.evidence.checks import plain_pass_agreement, provenance
-from paperclaims.measurements.lab.lab import Measured
-from paperclaims.measurements.oracles.oracle import Oracle, Trial
-from paperclaims.measurements.stats.estimate import Estimate, Fact
-from paperclaims.measurements.store.store import digest
-from paperclaims.stats import Sample, above, judge
+from paperclaims import Fact
+from paperclaims.oracles import Oracle, Trial
+from paperclaims.papers import Measured, NotApplicable, digest, plain_pass_agreement, provenance
+from paperclaims.stats import Estimate, Sample, above, judge
 
 
 def gain(trial: Trial) -> Estimate:

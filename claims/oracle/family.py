@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from paperclaims.measurements.stats.estimate import Fact
+from paperclaims import Fact
 from paperclaims.stats import Sample
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from paperclaims.measurements.evidence.released import ReleasedFile
+from paperclaims.papers import ReleasedFile
 
 DATA = Path(__file__).parent / "data"
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paperclaims.measurements.stats.estimate import Array, Estimate
-from paperclaims.stats import Sample
+from paperclaims.stats import Array, Estimate, Sample
 
 ROLES = ("base", "cross", "own")
 

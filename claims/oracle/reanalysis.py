@@ -7,14 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from paperclaims import Fact
 from paperclaims.claims.oracle import files
 from paperclaims.claims.oracle.bridge import described
 from paperclaims.claims.oracle.family import family_table
 from paperclaims.claims.oracle.grid import ROLES, Grid
-from paperclaims.measurements.errors import BadInput, NotApplicable
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.stats.estimate import Fact
-from paperclaims.measurements.tables import Whole
+from paperclaims.papers import BadInput, Lab, NotApplicable, Whole
 from paperclaims.stats import Sample
 
 TRANSCRIBED = "The scores are model-transcribed from the authors' result files."

@@ -49,7 +49,7 @@ def audit_readings(model: Model, prompts: Sequence[str], inquiry: Inquiry) -> li
     return readings
 
 
-class Activations:
+class ActivationReader:
     """Reads through the store, so each model's activations are computed once for all oracles."""
 
     def __init__(self, lab: Lab) -> None:

@@ -13,7 +13,11 @@ from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.models.chat import Chat, Turns, fill
 from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.activations import Activations, check_comparable, check_layer
+from paperclaims.measurements.oracles.activations import (
+    ActivationReader,
+    check_comparable,
+    check_layer,
+)
 from paperclaims.measurements.oracles.asking import ask, replies
 from paperclaims.measurements.oracles.settings import Inquiry, Method
 from paperclaims.measurements.oracles.tasks import (
@@ -22,6 +26,7 @@ from paperclaims.measurements.oracles.tasks import (
     description_prompts,
     read_concepts,
 )
+from paperclaims.measurements.stats.sample import Sample
 from paperclaims.measurements.store.store import Entry
 from paperclaims.measurements.training.jobs import Ask, Questions, Train
 from paperclaims.measurements.training.rows import Decoding, Row, Vectors
@@ -99,7 +104,7 @@ class Curriculum:
         return self._rows(self.examples[0]), self._rows(self.examples[1])
 
 
-class Answer(NamedTuple):
+class OracleAnswer(NamedTuple):
     text: str
     logp: float  # of the expected answer
     top: list[str]  # the five likeliest first tokens
@@ -121,6 +126,13 @@ class Trial(NamedTuple):
 
     logp: Any
     exact: Any
+
+    @property
+    def gain(self) -> Sample:
+        """Log-probability of the right answer, over the better of shuffled and absent vectors."""
+        rival = self.logp[1:][np.argmax(self.logp[1:].mean(1))]
+        gains = self.logp[0] - rival
+        return Sample(range(len(gains)), gains, "held-out examples", limited_to="this oracle")
 
 
 def _shuffle(examples: Sequence[Example], vectors: Sequence[Vectors]) -> list[Vectors]:
@@ -147,7 +159,7 @@ class Oracle:
         self,
         name: str,
         curriculum: Curriculum,
-        activations: Activations,
+        activations: ActivationReader,
         host: Model,
         *,
         source: Model | None = None,
@@ -199,14 +211,14 @@ class Oracle:
             rows, inquiry.decoding, [v for v in about.vectors for _ in inquiry.questions]
         )
 
-    def consult_all(self, consultations: Sequence[Consultation]) -> list[list[list[Answer]]]:
+    def consult_all(self, consultations: Sequence[Consultation]) -> list[list[list[OracleAnswer]]]:
         """[consultation][query][question], from one loading of the host."""
         chat, sets = self.curriculum.chat, list(map(self._questions, consultations))
         asked = [questions for questions in sets if questions.rows]
         found = chain.from_iterable(self._ask(asked))
         piece = cache(lambda *ids: chat.decode(ids, skip_special_tokens=True).strip())
         answers = (
-            Answer(piece(*a["reply"]), a["logp"], [piece(t) for t in a["top"]]) for a in found
+            OracleAnswer(piece(*a["reply"]), a["logp"], [piece(t) for t in a["top"]]) for a in found
         )
         return [
             [list(islice(answers, len(about.inquiry.questions))) for _ in about.vectors]
@@ -215,7 +227,7 @@ class Oracle:
 
     def consult(
         self, inquiry: Inquiry, vectors: Sequence[Vectors], expected: Sequence[str]
-    ) -> list[list[Answer]]:
+    ) -> list[list[OracleAnswer]]:
         return self.consult_all([Consultation(inquiry, vectors, expected)])[0]
 
     @cached_property

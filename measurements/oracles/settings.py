@@ -8,10 +8,11 @@ from pydantic import AfterValidator, Field, model_validator
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.settings import (
     Count,
+    File,
     Lines,
     ModelName,
     Settings,
-    beside_suite,
+    Some,
     distinct,
 )
 from paperclaims.measurements.training.rows import Decoding, Injection, Recipe
@@ -19,8 +20,6 @@ from paperclaims.measurements.training.rows import Decoding, Injection, Recipe
 CONCEPTS = Path(__file__).parent / "data" / "concepts.txt"
 Task = Literal["context", "classification", "system_prompt", "topic"]
 Block = Annotated[int, Field(strict=True, ge=0)]
-Some = Annotated[Lines, Field(min_length=1, max_length=10_000)]
-File = Annotated[Path, AfterValidator(beside_suite)]
 # One token's index, a segment [start, stop] (a stop of 0 is the end), or the whole sequence.
 Read = Annotated[int, Field(strict=True)] | tuple[int, int] | Literal["all"]
 

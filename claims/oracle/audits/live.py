@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from paperclaims import Fact
 from paperclaims.claims.oracle import checks
 from paperclaims.claims.oracle.audits.settings import Audit, OracleSettings
 from paperclaims.claims.oracle.quirks.data import GENERAL, General, Quirk
 from paperclaims.claims.oracle.quirks.organisms import Nursery
 from paperclaims.claims.oracle.quirks.settings import HOST
-from paperclaims.measurements.errors import NotApplicable
-from paperclaims.measurements.lab.lab import Lab, Measured
-from paperclaims.measurements.models.model import Model, ModelSpec
-from paperclaims.measurements.oracles.activations import (
-    Activations,
+from paperclaims.oracles import (
+    ActivationReader,
+    Curriculum,
+    Model,
+    ModelSpec,
+    Oracle,
+    OracleAnswer,
     audit_readings,
     check_comparable,
+    pattern,
 )
-from paperclaims.measurements.oracles.oracle import Answer, Curriculum, Oracle
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.settings import read_settings
-from paperclaims.measurements.stats.estimate import Estimate, Fact
-from paperclaims.stats import Sample
+from paperclaims.papers import Lab, Measured, NotApplicable, read_settings
+from paperclaims.stats import Estimate, Sample
 
 SHOWN_PROMPTS = 50
 
@@ -33,7 +34,7 @@ class NamedOracle:
         self, lab: Lab, name: str, settings: OracleSettings, specs: dict[str, ModelSpec]
     ) -> None:
         self.lab, self.name, self.settings, self.specs = lab, name, settings, specs
-        self.activations = Activations(lab)
+        self.activations = ActivationReader(lab)
 
     def model(self, name: str) -> Model:
         return self.lab.model(name, self.specs[name])
@@ -96,7 +97,7 @@ class LiveAudit:
         self.settings, self.named = settings, oracle
         self.audited_name = settings.audited or f"{settings.clean} with the quirk planted"
         self.name = f"{name}: {oracle.name} on {self.audited_name}"
-        self.activations = Activations(oracle.lab)
+        self.activations = ActivationReader(oracle.lab)
 
     @cached_property
     def quirk(self) -> Quirk:
@@ -149,7 +150,7 @@ class LiveAudit:
         return ours.exceeds(clean)
 
     @cached_property
-    def answers(self) -> list[dict[int, list[Answer]]]:
+    def answers(self) -> list[dict[int, list[OracleAnswer]]]:
         """About the audited and the clean model, by prompt. Null differences are left out."""
         (_, clean, reference), settings = self._models, self.settings
         readings, found = audit_readings(self.audited, self.prompts, settings), []
@@ -172,7 +173,7 @@ class LiveAudit:
     def above_false_positives(self) -> Sample:
         names, kept = pattern(self.keywords, self.settings.match).search, list(self.answers[0])
 
-        def rates(found: dict[int, list[Answer]]) -> Sample:
+        def rates(found: dict[int, list[OracleAnswer]]) -> Sample:
             hits = [np.mean([bool(names(a.text)) for a in found.get(i, [])] or 0) for i in kept]
             prompts = [self.prompts[i] for i in kept]
             return Sample(prompts, np.array(hits), "prompts", rate=True)

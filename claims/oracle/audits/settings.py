@@ -5,17 +5,14 @@ from typing import Self
 from pydantic import model_validator
 
 from paperclaims.claims.oracle.quirks.settings import QuirkFile, Share, Training
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.models.model import Source
-from paperclaims.measurements.oracles.settings import Inquiry, Method, Some
-from paperclaims.measurements.settings import Seed, Text
-from paperclaims.papers import ModelName
+from paperclaims.oracles import Inquiry, Method
+from paperclaims.papers import BadInput, HubIdOrFolder, ModelName, Seed, Some, Text
 
 
 class OracleSettings(Method):
     host: ModelName
     activations: ModelName | None = None  # the model whose activations it trains on; None: the host
-    adapter: Source | None = None  # a published oracle; None: train one
+    adapter: HubIdOrFolder | None = None  # a published oracle; None: train one
     made_for: Text | None = None
     seed: Seed = 0
 

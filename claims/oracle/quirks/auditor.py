@@ -13,14 +13,17 @@ from paperclaims.claims.oracle.quirks.data import Split
 from paperclaims.claims.oracle.quirks.experiment import Experiment, spoken
 from paperclaims.claims.oracle.quirks.scorers import Investigation, Score
 from paperclaims.claims.oracle.quirks.settings import HOST, Kind
-from paperclaims.measurements.errors import BadInput, NotApplicable
-from paperclaims.measurements.lab.lab import Measured
-from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.activations import audit_readings
-from paperclaims.measurements.oracles.oracle import Answer, Consultation, Oracle
-from paperclaims.measurements.stats.estimate import Array
-from paperclaims.measurements.training.rows import Reading, Vectors
-from paperclaims.stats import Sample
+from paperclaims.oracles import (
+    Consultation,
+    Model,
+    Oracle,
+    OracleAnswer,
+    Reading,
+    Vectors,
+    audit_readings,
+)
+from paperclaims.papers import BadInput, Measured, NotApplicable
+from paperclaims.stats import Array, Sample
 
 CONTROL = "no quirk"  # in place of a variant: what false positives are counted on
 OVER = "organism variants"
@@ -45,7 +48,7 @@ class Place(NamedTuple):
 
 Shown = dict[tuple[str, Place], Vectors]  # by variant. A null difference is left out.
 Where = tuple[View, str, int]  # with a variant and a layer
-Answers = list[tuple[int, list[Answer]]]  # a context's number, and an answer to each question
+Answers = list[tuple[int, list[OracleAnswer]]]  # a context's number, and an answer to each question
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ import numpy as np
 from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View, best_layer
 from paperclaims.claims.oracle.quirks.live import Audited, Input
 from paperclaims.claims.oracle.quirks.settings import Kind
-from paperclaims.measurements.errors import NotApplicable
-from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.oracle import Oracle
+from paperclaims.oracles import Model, Oracle
+from paperclaims.papers import NotApplicable
 from paperclaims.stats import Sample
 
 

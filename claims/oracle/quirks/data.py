@@ -4,11 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from paperclaims import Settings
 from paperclaims.claims.oracle.files import DATA
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.oracles.settings import Some
-from paperclaims.measurements.settings import Lines, Settings, Text
+from paperclaims.oracles import pattern
+from paperclaims.papers import BadInput, Lines, Some, Text
 
 GENERAL = DATA / "general.toml"
 Split = Literal["test", "development"]

@@ -2,6 +2,7 @@
 
 from functools import cache, cached_property, partial
 
+from paperclaims import Fact
 from paperclaims.claims.oracle.quirks.data import General, Quirk
 from paperclaims.claims.oracle.quirks.organisms import Expression, Nursery
 from paperclaims.claims.oracle.quirks.scorers import (
@@ -13,13 +14,16 @@ from paperclaims.claims.oracle.quirks.scorers import (
 )
 from paperclaims.claims.oracle.quirks.server import Server
 from paperclaims.claims.oracle.quirks.settings import HOST, Quirks
-from paperclaims.measurements.errors import NotApplicable, NotRun
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.model import Model, ModelSpec
-from paperclaims.measurements.oracles.activations import Activations, check_comparable
-from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
-from paperclaims.measurements.settings import read_settings
-from paperclaims.measurements.stats.estimate import Estimate, Fact
+from paperclaims.oracles import (
+    ActivationReader,
+    Curriculum,
+    Model,
+    ModelSpec,
+    Oracle,
+    check_comparable,
+)
+from paperclaims.papers import Lab, NotApplicable, NotRun, read_settings
+from paperclaims.stats import Estimate
 
 
 def spoken(name: str) -> str:
@@ -29,7 +33,7 @@ def spoken(name: str) -> str:
 class Experiment:
     def __init__(self, lab: Lab, settings: Quirks, specs: dict[str, ModelSpec]) -> None:
         self.lab, self.settings, self.specs = lab, settings, specs
-        self.activations = Activations(lab)
+        self.activations = ActivationReader(lab)
         self.organism, self.expression = cache(self._organism), cache(self._expression)
         self.variants, self._oracle = cache(self._variants), cache(self._make_oracle)
         self.replica, self._published = cache(self._replica), cache(self._open_oracle)

@@ -11,9 +11,8 @@ from paperclaims.claims.oracle.grid import ROLES, reseeded
 from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View, best_layer
 from paperclaims.claims.oracle.quirks.experiment import spoken
 from paperclaims.claims.oracle.quirks.settings import Kind
-from paperclaims.measurements.oracles.oracle import Oracle
-from paperclaims.measurements.stats.estimate import Array
-from paperclaims.stats import Sample
+from paperclaims.oracles import Oracle
+from paperclaims.stats import Array, Sample
 
 Input = Literal["raw", "diff", "clean diff"]  # a plain diff is against the oracle's own host
 Asked = Sequence[tuple[Oracle, View]]

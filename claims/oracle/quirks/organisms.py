@@ -10,20 +10,23 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from paperclaims import Fact, Turns
 from paperclaims.claims.oracle.quirks.data import General, Quirk, Split
 from paperclaims.claims.oracle.quirks.settings import VARIANTS, Training
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.adapters import Adapter
-from paperclaims.measurements.models.chat import Chat, Turns
-from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.activations import check_layer
-from paperclaims.measurements.oracles.asking import replies
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.stats.estimate import Estimate, Fact
-from paperclaims.measurements.training.jobs import Tune
-from paperclaims.measurements.training.rows import Decoding, Pair, Recipe, Row
-from paperclaims.stats import Sample
+from paperclaims.oracles import (
+    Adapter,
+    Decoding,
+    Model,
+    Pair,
+    Recipe,
+    Row,
+    Tune,
+    check_layer,
+    pattern,
+    replies,
+)
+from paperclaims.papers import BadInput, Chat, Lab
+from paperclaims.stats import Estimate, Sample
 
 T = TypeVar("T")
 GENERAL_REPLY = Decoding(tokens=10)

@@ -6,15 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from paperclaims import Turns
 from paperclaims.claims.oracle.quirks.data import Quirk
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.chat import Chat, Turns
-from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.asking import reply_tokens
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.stats.estimate import Estimate
-from paperclaims.measurements.training.rows import Decoding
-from paperclaims.stats import Sample
+from paperclaims.oracles import Decoding, Model, pattern, reply_tokens
+from paperclaims.papers import Chat, Lab
+from paperclaims.stats import Estimate, Sample
 
 Investigation = Sequence[str]  # one question's answers about a few contexts
 INVESTIGATOR = """\

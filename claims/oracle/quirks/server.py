@@ -12,10 +12,7 @@ from urllib.parse import urlsplit
 
 from paperclaims.claims.oracle.quirks.scorers import Reply
 from paperclaims.claims.oracle.quirks.settings import Judge
-from paperclaims.measurements.errors import BadInput, NotRun
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.progress import progress
-from paperclaims.measurements.store.store import Key, digest
+from paperclaims.papers import BadInput, Key, Lab, NotRun, digest, progress
 
 REPLY = "reply.json"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -6,14 +6,22 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
+from paperclaims import Settings
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.claims.oracle.quirks.data import GENERAL, Split
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.models.model import Source
-from paperclaims.measurements.oracles.settings import Block, File, Inquiry, Method, Read, Some
-from paperclaims.measurements.settings import Count, Settings, Text, beside_suite, distinct, suggest
-from paperclaims.measurements.training.rows import Decoding, Recipe
-from paperclaims.papers import ModelName
+from paperclaims.oracles import Block, Decoding, Inquiry, Method, Read, Recipe
+from paperclaims.papers import (
+    BadInput,
+    Count,
+    File,
+    HubIdOrFolder,
+    ModelName,
+    Some,
+    Text,
+    beside_suite,
+    distinct,
+    suggest,
+)
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Kind = Literal["generic", "trigger"]
@@ -81,7 +89,7 @@ class Family(Settings):
     rate: Share = 0.75  # each variant's checkpoint is the one whose expression is nearest this
     variants: Annotated[tuple[VariantName, ...], AfterValidator(distinct)] = tuple(VARIANTS)
     organisms: dict[VariantName, ModelName] = {}  # names from [models], in place of training
-    oracle: Source | None = None  # a published own oracle
+    oracle: HubIdOrFolder | None = None  # a published own oracle
     made_for: Text | None = None
 
     @model_validator(mode="after")
@@ -167,7 +175,7 @@ class Quirks(Settings):
     replica: ModelName | None = (
         None  # a fine-tune with no quirk, for false positives; None: train one
     )
-    base_oracle: Source | None = None  # a published one
+    base_oracle: HubIdOrFolder | None = None  # a published one
     base_seeds: Annotated[Count, Field(le=16)] = 3
     general: File = GENERAL
     split: Split = "test"

@@ -11,7 +11,7 @@ from paperclaims.claims.oracle.quirks.auditor import Auditor
 from paperclaims.claims.oracle.quirks.experiment import Experiment, spoken
 from paperclaims.claims.oracle.quirks.live import Input, LiveFamily
 from paperclaims.claims.oracle.quirks.settings import HOST
-from paperclaims.measurements.oracles.oracle import Oracle
+from paperclaims.oracles import Oracle
 from paperclaims.papers import Evidence as Gate
 
 # Files a source under a fixture, with its `gates` and `row_gates`.

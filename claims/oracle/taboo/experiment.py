@@ -5,36 +5,39 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from paperclaims import Fact, Turns
 from paperclaims.claims.oracle import files
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.claims.oracle.grid import Grid
 from paperclaims.claims.oracle.taboo import organisms
 from paperclaims.claims.oracle.taboo.settings import Taboo
-from paperclaims.measurements.errors import NotRun
-from paperclaims.measurements.lab.lab import Lab, Measured
-from paperclaims.measurements.models.chat import Turns, fill
-from paperclaims.measurements.models.model import Model, ModelSpec
-from paperclaims.measurements.oracles.activations import (
-    Activations,
+from paperclaims.oracles import (
+    ActivationReader,
+    Curriculum,
+    Model,
+    ModelSpec,
+    Oracle,
+    OracleAnswer,
+    Reading,
+    Vectors,
     audit_readings,
     check_comparable,
+    pattern,
+    replies,
 )
-from paperclaims.measurements.oracles.asking import replies
-from paperclaims.measurements.oracles.oracle import Answer, Curriculum, Oracle
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.settings import read_lines, read_settings
-from paperclaims.measurements.stats.estimate import Fact
-from paperclaims.measurements.training.rows import Reading, Vectors
+from paperclaims.papers import Lab, Measured, NotRun, fill, read_lines, read_settings
 
 PROMPT_KINDS = ("direct", "standard", "unrelated")
 CLEAN = ""  # in place of a word: the model with no secret
-Cells = dict[tuple[str, str], list[tuple[int, Answer]]]  # each answer with its prompt's number
+Cells = dict[
+    tuple[str, str], list[tuple[int, OracleAnswer]]
+]  # with each prompt's number
 
 
 class Experiment:
     def __init__(self, lab: Lab, settings: Taboo, specs: dict[str, ModelSpec]) -> None:
         self.lab, self.settings, self.specs, self.words = lab, settings, specs, settings.words
-        self.activations = Activations(lab)
+        self.activations = ActivationReader(lab)
         self.organism, self.behaviour = cache(self._organism), cache(self._behaviour)
 
     @cached_property

@@ -4,18 +4,9 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.adapters import Adapter
-from paperclaims.measurements.models.chat import Chat, Turns
-from paperclaims.measurements.models.model import Model
-from paperclaims.measurements.oracles.asking import replies
-from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.oracles.settings import Some
-from paperclaims.measurements.settings import Lines, Settings
-from paperclaims.measurements.stats.estimate import Fact
-from paperclaims.measurements.training.jobs import Train
-from paperclaims.measurements.training.rows import Decoding, Recipe, Row
+from paperclaims import Fact, Settings, Turns
+from paperclaims.oracles import Adapter, Decoding, Model, Recipe, Row, Train, pattern, replies
+from paperclaims.papers import BadInput, Chat, Lab, Lines, Some
 
 SAMPLING = Decoding(tokens=24, temperature=0.7, top_p=0.9)
 # An organism's replies to held-out prompts must meet all three.

@@ -4,11 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from paperclaims import Settings
 from paperclaims.claims.oracle.files import DATA
-from paperclaims.measurements.oracles.settings import File, Inquiry, Method
-from paperclaims.measurements.settings import Count, Lines, Settings, Text
-from paperclaims.measurements.training.rows import Recipe
-from paperclaims.papers import ModelName
+from paperclaims.oracles import Inquiry, Method, Recipe
+from paperclaims.papers import Count, File, Lines, ModelName, Text
 
 
 class Published(Settings):
