@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from paperclaims import new, store_commands
+from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.paths import user_path, writable_folder
 from paperclaims.reports.build import PAGE, RESULTS, check_replaceable, write_pages, write_report
@@ -34,16 +35,25 @@ def _diff(args: argparse.Namespace) -> int:
     return 1 if changed else 0
 
 
+def _with_papers(run: Run) -> Run:
+    """Format 1 did not describe its papers, so take that from those installed now."""
+    reported = {result.paper for result in run.results}
+    return run.model_copy(
+        update={"papers": {p.id: p.info for p in find_papers() if p.id in reported}}
+    )
+
+
 def _report(args: argparse.Namespace) -> int:
     run, source = _load(args.results), user_path(args.results)
     beside = source if source.is_dir() else source.parent
     folder = user_path(args.report_dir) if args.report_dir else beside
     check_replaceable(writable_folder("--report-dir", folder))
     present = _load(folder) if (folder / RESULTS).exists() else None
-    if present == run:
-        write_pages(run, folder)
+    shown = run if run.papers else _with_papers(run)
+    if present in (run, shown):
+        write_pages(shown, folder)
     elif present is None or (args.report_dir and present.started < run.started):
-        write_report(run, folder)
+        write_report(shown, folder)
     else:
         raise BadInput(
             f"{folder} holds the report of another run, from {present.started}. "

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from paperclaims.command import main
 from paperclaims.reports.results import load_run
+from tests.folders import Folder
 
 OLD = Path(__file__).parent / "data/format-1"
 GATE = ("--baseline", "b.json")
@@ -24,48 +24,10 @@ def claim(name, *, at=1, scale=1, rule="above(0)", units=5, mark="", first="pass
     )
 
 
-class Folder:
-    """A user's project, in which the command is run."""
-
-    def __init__(self, path, capture):
-        self.path, self.capture, self.output = path, capture, ""
-
-    def write(self, *claims, file="test_mine.py"):
-        (self.path / file).parent.mkdir(exist_ok=True)
-        header = "import sys\nimport pytest\nfrom paperclaims import *\n"
-        (self.path / file).write_text(header + "".join(claims))
-
-    def command(self, *args):
-        code = main(list(args))
-        self.output = "".join(self.capture.readouterr())
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(self.path)):
-                del sys.modules[name]
-        return code
-
-    def run(self, *args, paths=("test_mine.py",)):
-        return self.command(*paths, "--suite", "my.toml", *args)
-
-    @property
-    def report(self):
-        return load_run(self.path / "report")
-
-    @property
-    def verdicts(self):
-        return {result.claim: result.verdict for result in self.report.claims}
-
-
 @pytest.fixture
 def mine(tmp_path, checkpoint, capfd, monkeypatch):
     (tmp_path / "my.toml").write_text(f"[models.m]\nid = '{checkpoint()}'\n")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PAPERCLAIMS_STORE", str(tmp_path / "store"))
-    # The command sets these, and pytest adds to the path.
-    monkeypatch.setenv("PAPERCLAIMS_LAUNCHER", "paperclaims")
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    folder = Folder(tmp_path, capfd)
+    folder = Folder(tmp_path, capfd, monkeypatch, ["test_mine.py"])
     folder.write(claim("one"), claim("two"))
     return folder
 
@@ -164,6 +126,28 @@ def test_require_all_needs_a_claim_with_a_verdict(mine):
     assert mine.run("-m", "invariant") == 0
     assert mine.run("-m", "invariant", "--require-all") == 1
     assert "no claim got a valid verdict" in mine.output
+
+
+def test_a_run_in_which_every_claim_is_invalid_fails_require_all(mine):
+    control = "@control('It works')\ndef test_works(model, verify):\n"
+    mine.write(claim("one"), control + "    verify(Fact(False, 0, 'it does not'), holds)\n")
+    assert (mine.run(*GATE, "--update-baseline"), mine.run(*GATE)) == (0, 0)
+    assert (mine.run(*GATE, "--require-all"), mine.verdicts) == (1, {"one": "invalid"})
+
+
+def test_a_claim_that_never_verifies_is_an_error(mine):
+    mine.write(claim("one", first="return"))
+    assert (mine.run(), mine.verdicts) == (1, {"one": "error"})
+    assert "never called verify" in mine.output
+
+
+def test_a_verdict_that_could_be_chance_among_many_is_fragile(mine):
+    nulls = [claim(f"null_{i}", at=-0.2) for i in range(5)]
+    for others, is_chance in (([], False), (nulls, True)):
+        mine.write(claim("weak", at=0.1), claim("strong"), *others)
+        mine.run()
+        marked = [r.claim for r in mine.report.claims if "Benjamini" in " ".join(r.fragile)]
+        assert (mine.verdicts["weak"], marked) == ("supported", ["weak"] * is_chance)
 
 
 def test_a_format_1_baseline_still_gates_and_an_update_migrates_only_what_ran(mine):
