@@ -78,6 +78,25 @@ def restored(network: Network) -> Iterator[None]:
         network.find_parts()
 
 
+@contextmanager
+def widened(block: nn.Module) -> Iterator[None]:
+    """With float32 copies for its weights. A cast and back would spoil them for training."""
+    narrow = [
+        (table, name, tensor)
+        for module in block.modules()
+        for table in (vars(module)["_parameters"], vars(module)["_buffers"])
+        for name, tensor in table.items()
+        if tensor is not None and tensor.dtype in (torch.bfloat16, torch.float16)
+    ]
+    try:
+        for table, name, tensor in narrow:
+            table[name] = tensor.float()
+        yield
+    finally:
+        for table, name, tensor in narrow:
+            table[name] = tensor
+
+
 def _resize(model: Any, rows: int) -> None:
     """New rows are not numbers until the adapter fills them, so none can be used unfilled."""
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()

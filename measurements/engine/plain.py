@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from paperclaims.measurements.engine.adapting import widened
 from paperclaims.measurements.engine.network import Network, hidden_of
 from paperclaims.measurements.engine.requests import Request, Site
 
@@ -51,7 +52,7 @@ def plain_pass(
         if alongside:
             alongside(block)
         if network.dtype != torch.float32:
-            held.callback(module.float().to, network.dtype)
+            held.enter_context(widened(module))
         hidden = args[0].clone()
         for row, site in enumerate(batch):
             if site.donor and site.block == block:
