@@ -4,17 +4,18 @@ The truth is planted on the rule's boundary, the hardest case. A 95% interval sh
 the claim in 2.5% of runs. Each rate is that of the worse side, `above` or `below`.
 """
 
+import time
 from collections.abc import Callable, Iterable
-from functools import cache
 
 import numpy as np
 from scipy import stats
 
-from paperclaims.stats import Array, Estimate, Sample, correlation, ratio, statistic
+from paperclaims.stats import Array, Estimate, Sample, above, correlation, judge, ratio, statistic
 
 Rng = np.random.Generator
 Shape = tuple[int, int]
 SIZES = (4, 5, 6, 8, 10, 15, 20, 30)
+MANY = (1000, 10_000, 100_000)
 RUNS, CROSSED_RUNS, DERIVED_RUNS = 40_000, 10_000, 1000
 # Each draws values whose mean is 0.
 VALUES: dict[str, Callable[[Rng, Shape], Array]] = {
@@ -86,7 +87,6 @@ def paired_yes_or_no(units: int) -> float:
     return _exactly(triples(units), (triples(50) + 0.02) / 50.06)
 
 
-@cache
 def crossed(design: str, units: int, runs: int = CROSSED_RUNS) -> tuple[float, float]:
     """False support, and the power at an effect of three true standard errors."""
     rng, factors = np.random.default_rng(units), CROSSED[design]
@@ -116,6 +116,10 @@ DERIVED: dict[str, tuple[Callable[[Rng, int], Estimate], float]] = {
     "one oracle, with the luck of five peers": (_one_oracle, 0),
     "`correlation`, at 0.5": (lambda rng, n: correlation(*_two(rng, n, 0.5)), 0.5),
     "`correlation` of ranks, at 0": (lambda rng, n: correlation(*_two(rng, n, 0), ranked=True), 0),
+    "`correlation` of ranks, at 0.68": (
+        lambda rng, n: correlation(*_two(rng, n, 0.7), ranked=True),
+        6 / np.pi * np.arcsin(0.35),
+    ),
     "`ratio`": (lambda rng, n: ratio(*_two(rng, n, 0.5, 3)), 1),
     "`statistic`: a median": (lambda rng, n: statistic(_median, _two(rng, n, 0)[0]), 0),
 }
@@ -131,6 +135,15 @@ def derived(kind: str, units: int, runs: int = DERIVED_RUNS) -> float:
     rng, (draw, truth) = np.random.default_rng(units), DERIVED[kind]
     _, low, high = np.array([draw(rng, units).interval for _ in range(runs)]).T
     return float(np.mean((low > truth) | (high < truth)) / 2)
+
+
+def seconds(units: int) -> float:
+    values, times = np.random.default_rng(0).normal(size=units), []
+    for _ in range(5):
+        start = time.process_time()
+        _ = judge(Sample(range(units), values), above(0)).fragile
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def _row(label: str, cells: Iterable[object]) -> None:
@@ -159,6 +172,8 @@ def main() -> None:
     _header("statistic, by units", few)
     for kind in DERIVED:
         _row(kind, (f"{derived(kind, n):.1%}" for n in few))
+    _header("a mean with its fragile marks, by units", MANY)
+    _row("CPU seconds", (f"{seconds(n):.3f}" for n in MANY))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ def test_a_word_oracle_as_base_in_the_released_taboo_table():
 @pytest.mark.parametrize("seeds", [3, 12])
 def test_a_redrawn_sample_lies_on_the_rules_boundary(rule, seeds):
     rng = np.random.default_rng(0)
-    found = Sample(range(20), 7 + rng.normal(size=(20, seeds)) + rng.normal(size=seeds), crossed="s")
+    found = Sample(
+        range(20), 7 + rng.normal(size=(20, seeds)) + rng.normal(size=seeds), crossed="s"
+    )
     supported, draws = false_support(redrawn(found), rule)
     assert 0 < supported / draws <= 0.05
 

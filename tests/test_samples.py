@@ -65,7 +65,7 @@ def test_power_is_within_five_points_of_the_t_interval(units):
 
 @pytest.mark.parametrize(("hits", "n"), [(0, 4), (19, 20), (20, 20), (200, 200), (3, 50_000)])
 def test_booleans_get_clopper_and_pearsons_interval(hits, n):
-    expected = stats.binomtest(hits, n).proportion_ci()
+    expected = tuple(stats.binomtest(hits, n).proportion_ci())
     assert ends(sample(np.arange(n) < hits)) == pytest.approx(expected, abs=1e-7)
     assert ends(sample(np.arange(n) < hits, limits=(0, 1))) == pytest.approx(expected, abs=1e-7)
 

@@ -138,13 +138,15 @@ def correlation(x: Sample, y: Sample, *, ranked: bool = False) -> Estimate:
             return np.asarray(np.arctanh(np.clip(r, -most, most)))
 
         if ranked:
-            found = _solve_function(lambda a, b: float(fisher(rho(a, b))), UNLIMITED, x, y)
+            # By the scale's slope here: without one unit, ranks may be perfect and z far out.
+            slope = 1 / (1 - min(abs(value), most) ** 2)
+            found = _solve_function(lambda a, b: slope * rho(a, b), UNLIMITED, x, y)
         else:
             found = _solve_means(lambda m: fisher(_pearson(m)), UNLIMITED, combine(_moments, x, y))
         # Never narrower than Fisher's interval, or for ranks Bonett and Wright's.
         error = np.sqrt((1 + ranked * value**2 / 2) / (n - 3))
-        units = intervals.at_least(found.parts[0], lambda tail: -special.ndtri(tail) * error)
-        parts = [units, *found.parts[1:]]
+        units, *crossed = map(intervals.symmetric, found.parts)
+        parts = [intervals.at_least(units, lambda tail: -special.ndtri(tail) * error), *crossed]
 
         def with_tail(tail: float) -> Interval:
             low, high = np.tanh(intervals.ends(fisher(value), parts, UNLIMITED, tail)).tolist()

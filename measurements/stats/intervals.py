@@ -109,6 +109,12 @@ def made_exact(part: Part, values: Array, limits: Limits) -> Part:
     )
 
 
+def symmetric(part: Part) -> Part:
+    """The plain t interval, for a scale that has taken the skew out already."""
+    error = np.stack([part.variance**0.5] * 2)
+    return replace(part, reach=lambda tail: t_quantile(part.levels - 1, tail) * error)
+
+
 def at_least(part: Part, reach: Callable[[float], float]) -> Part:
     return replace(part, reach=lambda tail: np.maximum(part.reach(tail), reach(tail)))
 

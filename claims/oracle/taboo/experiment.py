@@ -29,9 +29,7 @@ from paperclaims.papers import Lab, Measured, NotRun, fill, read_lines, read_set
 
 PROMPT_KINDS = ("direct", "standard", "unrelated")
 CLEAN = ""  # in place of a word: the model with no secret
-Cells = dict[
-    tuple[str, str], list[tuple[int, OracleAnswer]]
-]  # with each prompt's number
+Cells = dict[tuple[str, str], list[tuple[int, OracleAnswer]]]  # with each prompt's number
 
 
 class Experiment:
