@@ -65,6 +65,16 @@ def test_weights_that_a_job_changed_are_never_measured(lab, checkpoint, open_mod
     np.testing.assert_array_equal(lab.measure(model, [request(2)])[0].values, expected[1])
 
 
+def test_an_adapter_does_not_depend_on_the_jobs_before_it(lab, checkpoint, open_model, tmp_path):
+    model = open_model(checkpoint())
+    job = Train(model, "a", ROWS, Recipe(rank=2, batch=2, steps=2, learning_rate=0.1), 0)
+    expected = Adapter.read("a", Lab(Store(tmp_path / "fresh")).run(job)[0].folder)
+    lab.measure(model, [request(6)])
+    lab.run(replace(job, seed=1))
+    lab.run(Ask(model, "a", QUESTIONS, (2,), expected))
+    assert Adapter.read("a", lab.run(job)[0].folder) == expected
+
+
 def test_one_model_is_in_memory_at_most(lab, checkpoint, open_model, alive, tmp_path):
     first, second = open_model(checkpoint()), open_model(checkpoint(seed=7))
     for model in (first, second):
@@ -142,13 +152,14 @@ CLAIM = """
 @claim("Its logit is finite")
 def test_number_{0}(model, verify):
     (values,) = model.measure(Scores([(3, 4, {0})], (7,)))
-    verify(Fact(bool(abs(values).max() < 1e9)), holds)
+    verify(Fact(bool(abs(values).max() < 1e9), None, "finite"), holds)
 """
 
 
 def test_forty_claims_that_each_measure_load_the_model_once(project, checkpoint, loads, alive):
     file = project.folder / "test_forty.py"
     file.write_text("from paperclaims import *\n" + "".join(map(CLAIM.format, range(40))))
-    done = project.pytest("--model", checkpoint(), paths=[file])
-    assert [result.verdict for result in done.run.claims] == ["supported"] * 40, done.output
+    done = project.pytest("-p", "paperclaims", "--model", checkpoint(), paths=[file])
+    assert done.code == 0, done.output
+    assert [result.verdict for result in done.run.claims] == ["supported"] * 40
     assert (len(project.store.keys()), len(loads), alive()) == (40, 1, 0)

@@ -7,13 +7,11 @@ network keeps its process's turn, and is given up as soon as another process ask
 from __future__ import annotations
 
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.lab.jobs import Job
 from paperclaims.measurements.store.store import Store
 
@@ -92,11 +90,7 @@ class Keeper:
 
     def run(self, job: Job, store: Store, device: str, owner: object) -> None:
         with self._mutex:
-            try:
-                job.execute(store, device, self._lend(job, store, device, owner))
-            except NotRun as error:
-                _forget_locals(error)
-                raise
+            job.execute(store, device, self._lend(job, store, device, owner))
 
     @contextmanager
     def _lend(self, job: Job, store: Store, device: str, owner: object) -> Iterator[Network]:
@@ -132,13 +126,6 @@ class Keeper:
         while not place.closed.wait(POLL_SECONDS):
             if place.store.is_locked(place.queue):
                 self._close(place)
-
-
-def _forget_locals(error: BaseException | None) -> None:
-    """pytest and notebooks keep an error, and its frames would keep the weights."""
-    while error:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__ or error.__context__
 
 
 KEEPER = Keeper()
