@@ -25,6 +25,7 @@ VALUES: dict[str, Callable[[Rng, Shape], Array]] = {
     "beta(2, 5)": lambda rng, shape: rng.beta(2, 5, shape) - 2 / 7,
     "beta(1, 4)": lambda rng, shape: rng.beta(1, 4, shape) - 0.2,
     "exponential": lambda rng, shape: rng.exponential(size=shape) - 1,
+    "heavy tails: t(3)": lambda rng, shape: rng.standard_t(3, shape),
 }
 # For each crossed factor: its levels, and their spread. The units and the cells have a spread of 1.
 CROSSED = {

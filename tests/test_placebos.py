@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks import placebos
 from paperclaims.fixtures.verify import Verify
 from paperclaims.stats import (
     Fact,
@@ -20,6 +21,7 @@ from paperclaims.stats import (
     shuffled,
     stand_ins,
 )
+from tests.folders import Folder
 
 ROOT = Path(__file__).parents[1]
 
@@ -77,3 +79,31 @@ def test_a_placebo_runs_only_when_asked_and_reports_a_claim_that_cannot_fail():
     for draws, expected in ((0, None), (7, 7)):
         (verify := Verify(draws))(always, holds, placebo=lambda rng: always)
         assert verify.fields.get("placebo", {}).get("supported") == expected
+
+
+CLAIMS = """
+import numpy as np
+
+def scores(rng):
+    return rng.normal(size=(12, 10)) + 2 * rng.normal(size=10)
+
+@claim("Words gain")
+@pytest.mark.parametrize("design", ["whole", "words alone"])
+def test_gain(model, design, verify):
+    def sample(cells):
+        found = Sample(range(12), cells, "words", crossed="prompts")
+        return found if design == "whole" else found.fixing("prompts")
+
+    real = sample(9 + scores(np.random.default_rng(0)))
+    verify(real, above(1), placebo=lambda rng: sample(scores(rng)))
+"""
+
+
+def test_a_run_records_a_users_placebo(tmp_path, checkpoint, capfd, monkeypatch):
+    user = Folder(tmp_path, capfd, monkeypatch, [])
+    user.write(CLAIMS)
+    assert user.command("test_mine.py", "--model", checkpoint(), "--placebos", 100) == 0
+    whole, alone = user.report.claims
+    assert whole.placebo.supported <= 5 < 15 < alone.placebo.supported
+    assert (whole.main_factor, alone.limited_to) == ("prompts", ["these prompts"])
+    assert f"{alone.placebo.supported} of 100" in list(placebos.table(user.report))[-1]

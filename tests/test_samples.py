@@ -51,7 +51,8 @@ def test_values_with_no_skew_get_the_t_interval():
 
 @pytest.mark.parametrize("units", [4, 6, 10, 30])
 def test_false_support_stays_within_its_limits(units):
-    for kind, limit in {"normal": 0.035, "beta(1, 4)": 0.05, "exponential": 0.07}.items():
+    limits = {"normal": 0.035, "heavy tails: t(3)": 0.035, "beta(1, 4)": 0.05, "exponential": 0.07}
+    for kind, limit in limits.items():
         assert simulated.one_factor(kind, units) < limit
     for design in simulated.CROSSED:
         assert simulated.crossed(design, units, runs=3000)[0] < 0.035

@@ -17,9 +17,9 @@ from paperclaims.measurements.stats.estimate import TAIL, Array, Interval, Limit
 from paperclaims.measurements.stats.exact import exact_bounds
 
 Codes = NDArray[np.intp]
-# Chosen on simulated normal, beta and exponential values. The long side of a skewed sample widens
-# by this multiple of Johnson's correction, and the short side narrows by the smaller one.
-WIDEN, NARROW = 1.2, 0.5
+# The long side of a skewed sample widens by this multiple of Johnson's correction, and the short
+# side narrows by the smaller one. Both were chosen on normal, skewed and heavy-tailed simulations.
+WIDEN, NARROW = 1.1, 0.3
 # Fewer levels than this cannot show their skew.
 ENOUGH_FOR_SKEW = 10
 
