@@ -106,19 +106,34 @@ def test_a_suite_cannot_list_a_recorded_claim_away_or_list_a_misspelt_one(record
     models = suite.read_text()
     suite.write_text("claims = ['one']\n" + models)
     assert recorded.run("--require-all") == 0
-    assert "lists other claims: two" in recorded.output
+    assert "declared and not run: two" in recorded.output
     assert recorded.run(*GATE) == 1
     suite.write_text("claims = ['one', 'twoo']\n" + models)
     assert recorded.run() == 4
     assert "Did you mean 'two'" in recorded.output
 
 
-def test_a_claim_with_nothing_to_run_on_is_named_and_fails_require_all(mine):
-    mine.write(claim("one"), claim("pair", takes="model_pair"))
-    assert mine.run() == 0
-    assert "pair" in mine.report.notes[0]
-    assert mine.run("--require-all") == 1
-    assert "nothing to run on: pair" in mine.output
+@pytest.mark.parametrize(
+    "idle",
+    [
+        claim("idle", takes="model_pair"),
+        "pytest.importorskip('no_such_module')" + claim("idle"),
+        "class Helper:" + claim("idle", takes="self, model").replace("\n", "\n    "),
+    ],
+    ids=["a pair on one model", "a skipped module", "a class that is no test"],
+)
+def test_a_declared_claim_that_does_not_run_is_named_and_fails_require_all(mine, idle):
+    mine.write(idle, file="test_other.py")
+    assert mine.run(paths=["."]) == 0
+    assert "not run: idle" in mine.report.notes[0]
+    assert mine.run("--require-all", paths=["."]) == 1
+    assert "1 failed, 2 passed" in mine.output.splitlines()[-1]
+
+
+def test_two_cases_that_print_alike_are_refused(mine):
+    mine.write(claim("one", mark="@pytest.mark.parametrize('x', [1, '1'])", takes="model, x"))
+    assert mine.run() == 4
+    assert "print differently" in mine.output
 
 
 def test_require_all_needs_a_claim_with_a_verdict(mine):
