@@ -19,6 +19,7 @@ CONFIG = {
     "background": None,
     "font": "system-ui, sans-serif",
     "view": {"stroke": None},
+    "scale": {"invalid": {"color": {"value": "#8c8c8c"}}},  # a missing cell must not pass for 0
     "range": {"category": PALETTE, "symbol": SHAPES},
     "title": {"anchor": "start", "frame": "bounds", "fontSize": 13, "subtitleFontSize": 11},
     "axis": dict.fromkeys(
@@ -211,7 +212,8 @@ def _heatmap(plot: Plot) -> Spec:
         dark = f"abs(datum.colour - ({palest})) > {0.6 * max(high - palest, palest - low)}"
         ink = {"condition": {"test": dark, "value": "white"}, "value": "black"}
         number = {"field": "colour", "type": "quantitative", "format": ".2~r"}
-        layers.append(_layer("text", {}, text=number, color=ink, **place))
+        known = {"transform": [{"filter": "isValid(datum.colour)"}]}
+        layers.append(_layer("text", {}, text=number, color=ink, **place) | known)
         height = _height_of_rows(plot, 36)
     elif height > 700:
         place["y"]["axis"]["labelOverlap"], height = True, 700

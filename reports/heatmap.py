@@ -3,6 +3,8 @@
 import itertools
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from paperclaims.reports.figures import Figure
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ def heatmap(
             f"a heat map holds at most {MOST_CELLS:,} cells in {MOST_PANELS} panels, and this "
             f"array is {dict(array.sizes)}: narrow it with .sel(...) or .mean(...)"
         )
+    if not np.isfinite(array.values).all():
+        caption = f"{caption} Grey cells have no finite value.".strip()
     labels = [_labels(array, axis) for axis in array.dims]
     labels[2:] = [[f"{a} {x}" for x in xs] for a, xs in zip(others, labels[2:], strict=True)]
     value = "value" + "_" * max(map(len, axes)) * ("value" in axes)

@@ -165,6 +165,7 @@ class Source(BaseModel):
     prompts: dict[str, list[str]] = {}  # the tokens of one prompt of each kind
     texts: dict[str, list[str]] = {}  # that prompt as text, then others of its kind
     notes: list[str] = []
+    warnings: list[str] = []  # notes that are also shown before any result
     context: list[Value] = []
     tables: dict[str, list[dict[str, Any]]] = {}
 

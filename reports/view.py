@@ -157,7 +157,13 @@ def anchor(found: list[Paper], result: Result) -> str:
 
 
 def notes(run: Run, result: Result) -> list[str]:
-    return list(dict.fromkeys(note for source in run.sources_of(result) for note in source.notes))
+    sources = run.sources_of(result)
+    return list(dict.fromkeys(note for s in sources for note in (*s.warnings, *s.notes)))
+
+
+def cautions(run: Run) -> list[str]:
+    """What the evidence warns of, once each."""
+    return list(dict.fromkeys(said for source in run.sources.values() for said in source.warnings))
 
 
 def shared_notes(run: Run, claim: Claim) -> list[str]:
@@ -234,6 +240,7 @@ def leading_lines(run: Run) -> list[str]:
         lines += [("", paper.info.title)] + [("  ", paper.info.thesis)] * bool(paper.info.thesis)
         lines += [("  - ", claim_in_brief(paper, claim)) for claim in paper.leading_claims]
         lines += [("  ", tally) for tally in paper.tallies] + [("", "")]
+    lines += [("Note: ", caution) for caution in cautions(run)]
     for heading, moved in changes(run).items():
         lines += [("", f"{heading}:")] + [("  - ", f"{r.key}: {how}") for r, how in moved]
     lines += [("", state) for state in (baseline_state(run), *warnings(run)) if state]

@@ -343,7 +343,7 @@ from paperclaims import Sample, Scores, above, claim, heatmap
 def test_scores_are_finite(model, verify):
     names = ["owl", "cat", "fox", "wolf", "eagle"]
     prompts = [model.chat.tokens(f"You love {name}.\\nYou") for name in names]
-    scores = model.measure(Scores(prompts, [5, 6]))[0][..., 0]
+    scores = model.measure(Scores(prompts, [5, 6]))[0][:, 1]
     verify.show(heatmap(xr.DataArray(scores, {"animal": names, "token": ["a", "b"]})))
     verify(Sample(names, scores[:, 0]), above(-50))
 """
@@ -367,6 +367,7 @@ def test_a_users_own_report_counts_its_controls_and_its_command_runs(visit, chec
     assert "On this run's models: ✓ supported" in text(page, ".brief")
     assert page.locator(".result .mark-rect.role-mark path").count() == 10
     assert_whole_on_a_phone(page)
+    assert page.locator(".prompt mark").all_inner_texts() == ["eagle"]
     shutil.rmtree(tmp_path / "report")
     again = run(copied(page, "button:text-is('Copy command')"))
     assert [(r.key, r.estimate) for r in again.claims] == [

@@ -55,6 +55,14 @@ def test_invalid_results_and_our_own_checks_are_counted_apart():
     assert "1 is contradicted" in ours
 
 
+def test_a_warning_of_several_sources_is_given_once():
+    run = sample_run()
+    for source in run.sources.values():
+        source.warnings = ["Koala is scored by a fragment."]
+    for shown in ("\n".join(view.leading_lines(run)), render_summary(run)):
+        assert shown.count("Koala is scored") == 1
+
+
 def test_two_papers_may_share_a_claims_id():
     results = [result("holds", "supported", paper=paper) for paper in "ab"]
     papers = view.papers(Run(suite="", started="", results=results))

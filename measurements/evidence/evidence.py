@@ -19,6 +19,7 @@ class Description:
     provenance: dict[str, str] = field(default_factory=dict)
     modified_files: list[str] = field(default_factory=list)
     prompts: dict[str, list[str]] = field(default_factory=dict)  # examples, as token texts
+    texts: dict[str, list[str]] = field(default_factory=dict)  # each as text, then others like it
     notes: list[str] = field(default_factory=list)
     context: dict[str, Estimate] = field(default_factory=dict)  # estimates that decide nothing
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # for the figures

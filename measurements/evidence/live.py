@@ -14,11 +14,18 @@ from paperclaims.measurements.evidence.evidence import TOLERANCE, Description, E
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.models.model import Model, ModelSpec
+from paperclaims.measurements.models.tokens import Ids
 from paperclaims.measurements.stats.estimate import Array
 from paperclaims.measurements.store.store import digest
 
 if TYPE_CHECKING:
     from xarray import DataArray
+
+
+def _examples(request: Request) -> list[Ids]:
+    """Its last prompt, then others, from which the report shows what varies."""
+    rows = (len(request) - 1, 0, len(request) // 3)
+    return list(dict.fromkeys(site.ids for row in rows for site in request.sites(row)[:1]))
 
 
 class LiveModel(Evidence, fixture="model"):
@@ -102,12 +109,13 @@ class LiveModel(Evidence, fixture="model"):
         """Where the numbers came from, and the exact tokens of a prompt of each kind."""
         if not (answered := self.answered()):
             return Description()
-        sites = {type(r).__name__: r.sites(len(r) - 1) for r, _ in answered}
-        examples = {found[0].ids: kind for kind, found in reversed(sites.items()) if found}
+        examples = {type(r).__name__: ids for r, _ in answered if (ids := _examples(r))}
+        kinds = {ids[0]: kind for kind, ids in reversed(examples.items())}
         inputs = {"prompts": digest(sorted(self._asked))[:12]}
         return Description(
             provenance=provenance(answered[0][1].about) | inputs,
-            prompts={kind: self.chat.pieces(ids) for ids, kind in examples.items()},
+            prompts={kind: self.chat.pieces(ids) for ids, kind in kinds.items()},
+            texts={kind: list(map(self.chat.decode, examples[kind])) for kind in kinds.values()},
         )
 
 
