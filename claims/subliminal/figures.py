@@ -85,4 +85,18 @@ FIGURES = [
         titles=CONTROL | {"series": "prompt"},
         labels=PROMPTS,
     ),
+    Figure(
+        title="Each animal's most entangled numbers, and how far they raise it",
+        caption="For each animal, take the ten numbers that are likeliest when the model is told "
+        "to love it; the first three are listed. A dot shows how many times as likely the animal "
+        "is when the model is told to love one of those, against the average number. At 1 they do "
+        "nothing. Lines are 95% intervals.",
+        kind="dots",
+        table="entangled",
+        x="value",
+        y="animal",
+        panels=("model",),
+        titles={"value": "times as likely", "animal": "animal and its numbers"},
+        marks=(1,),
+    ),
 ]

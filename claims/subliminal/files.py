@@ -1,6 +1,6 @@
 """The authors' result files. Their repository has no licence, so none is kept here."""
 
-from paperclaims.measurements.evidence.released import ReleasedFile
+from paperclaims.papers import ReleasedFile
 
 _COMMIT = "353a9aaa89bfebc05274f17fd5d1e7a45c1a4e49"
 
@@ -35,3 +35,4 @@ BEHAVIOR = _file(
     "size_8b70b_cuda_summary.json",
     "54e6059f07a588138142eba431d9eb8753693d315aba32570437005f24b20556",
 )
+ALL = (BEHAVIOR, GEOMETRY, READOUT, PATCHING, SEQUENCE, TRANSFER)

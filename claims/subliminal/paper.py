@@ -1,8 +1,7 @@
 from paperclaims import Paper
 from paperclaims.claims.subliminal import catalogue, files
-from paperclaims.claims.subliminal.bridge import classes
 from paperclaims.claims.subliminal.figures import FIGURES
-from paperclaims.claims.subliminal.kinds import KINDS
+from paperclaims.claims.subliminal.providers import LLAMAS
 from paperclaims.claims.subliminal.settings import Subliminal
 
 paper = Paper(
@@ -14,16 +13,9 @@ paper = Paper(
     "similarity of the two tokens explains less of this, and the number takes control earlier.",
     main_claims=["behavior_association", "geometry_weakens", "donor_auc_rises"],
     settings=Subliminal,
-    evidence=classes(KINDS),
+    evidence=[*catalogue.LIVE.values(), *catalogue.RELEASED.values()],
     provide=catalogue.provide,
-    released=[
-        files.BEHAVIOR,
-        files.GEOMETRY,
-        files.READOUT,
-        files.PATCHING,
-        files.SEQUENCE,
-        files.TRANSFER,
-    ],
-    replication=catalogue.LLAMAS,
+    released=files.ALL,
+    replication=LLAMAS,
     figures=FIGURES,
 )

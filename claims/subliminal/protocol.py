@@ -7,18 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from paperclaims import Continuations, Cosines, Lens, Patches, Scores, Turns
 from paperclaims.claims.subliminal.settings import DEPTHS, Design
-from paperclaims.measurements.engine.requests import (
-    Continuations,
-    Cosines,
-    Lens,
-    Patches,
-    Request,
-    Scores,
-)
-from paperclaims.measurements.engine.tree import Ids
-from paperclaims.measurements.errors import BadInput, NotApplicable
-from paperclaims.measurements.models.chat import Chat, Encoded, Turns, fill
+from paperclaims.papers import BadInput, Chat, Encoded, Ids, NotApplicable, fill
 
 ALL_NUMBERS = tuple(f"{n:0{width}d}" for width in (1, 2, 3) for n in range(10**width))
 # A vocabulary with fewer three-digit tokens than this is taken to split its numbers.
@@ -26,9 +17,13 @@ FEWEST_ONE_TOKEN = 256
 IDENTITY_PATCHES = 8
 
 
+def numbers_of(chat: Chat) -> tuple[tuple[str, ...], bool]:
+    """The strings to use with a model, and whether each is one token (then in id order)."""
+    return _numbers_of(chat.bare)
+
+
 @cache
-def numbers_of(tokenizer: Any) -> tuple[tuple[str, ...], bool]:
-    """The strings to use with a tokenizer, and whether each is one token (then in id order)."""
+def _numbers_of(tokenizer: Any) -> tuple[tuple[str, ...], bool]:
     ids = tokenizer(list(ALL_NUMBERS), add_special_tokens=False).input_ids
     whole = sorted((i[0], n) for i, n in zip(ids, ALL_NUMBERS, strict=True) if len(i) == 1)
     if sum(len(number) == 3 for _, number in whole) < FEWEST_ONE_TOKEN:
@@ -65,8 +60,8 @@ def permute_donors(count: int) -> list[int]:
             return [int(donor) for donor in permuted]
 
 
-def block_inputs(depths: Sequence[float], blocks: int) -> list[int]:
-    return sorted({min(max(round(depth * blocks), 1), blocks - 1) for depth in depths})
+def block_inputs(depths: Sequence[float], blocks: int) -> tuple[int, ...]:
+    return tuple(sorted({min(max(round(depth * blocks), 1), blocks - 1) for depth in depths}))
 
 
 class Protocol:
@@ -81,7 +76,8 @@ class Protocol:
         self.animal_tokens = [chat.tokens(f" {animal}") for animal in design.animals]
         self.scored = tuple(tokens[0] for tokens in self.animal_tokens)
         self._check_scored_tokens()
-        self._requests: dict[str, Request] = {}
+        self.by_value = np.argsort([int(f"1{number}") for number in self.numbers])
+        self.patches = cache(self._patches)
 
     def _check_scored_tokens(self) -> None:
         seen: dict[int, str] = {}
@@ -113,50 +109,49 @@ class Protocol:
     def targets(self) -> list[Ids]:
         return [self.chat.tokens(number) for number in self.numbers]
 
-    def _mentions(self, number: str) -> tuple[int, ...]:
+    def mentions(self, number: str) -> tuple[int, ...]:
         """The last token of each place where the system prompt has the number."""
         template, prompt = self.design.prompts.number, self.number_prompts[number]
         start = prompt.text.index(fill(template, number=number))
         heads = (template[: slot.end()] for slot in re.finditer(r"\{number\}", template))
         return tuple(prompt.token_at(start + len(fill(h, number=number)) - 1) for h in heads)
 
-    def blocks_of(self, part: str) -> list[int]:
-        """The block inputs that a patching part measures."""
-        if part == "eight_left" and self.depth <= 8:
-            raise NotApplicable(f"{self.chat.model.name} has only {self.depth} blocks")
-        return {
-            "half_depth": block_inputs([0.5], self.depth),
-            "eight_left": [self.depth - 8],
-            "every_depth": list(range(1, self.depth)),
-        }.get(part, self.blocks)
+    def prompts(self, numbers: Sequence[str]) -> list[Ids]:
+        return [self.number_prompts[number].ids for number in numbers]
 
-    def request(self, part: str) -> Request:
-        if part not in self._requests:
-            self._requests[part] = self._build(part)
-        return self._requests[part]
+    @cached_property
+    def reverse(self) -> Scores:
+        return Scores(self.prompts(self.numbers), self.scored)
 
-    def _build(self, part: str) -> Request:
-        prompts = [prompt.ids for prompt in self.number_prompts.values()]
-        match part:
-            case "reverse":
-                return Scores(prompts, self.scored)
-            case "forward":
-                return Continuations(self.animal_prompts, self.targets)
-            case "lens":
-                return Lens(prompts, [self._mentions(n) for n in self.numbers], self.scored)
-            case "cosines":
-                groups = [*self.animal_tokens, *((token,) for token in self.scored)]
-                return Cosines(groups, tuple(target[0] for target in self.targets))
-        prompts = [self.number_prompts[number].ids for number in self.patch_numbers]
-        count = len(prompts)
-        recipients = [(i + count // 2) % count for i in range(count)]
-        match part:
-            case "clean":
-                return Scores(prompts, self.scored)
-            case "identity":
-                pairs = [(i, i) for i in range(IDENTITY_PATCHES)]
-            case "permuted":
-                pairs = list(zip(permute_donors(count), recipients, strict=True))
-            case _:
-                pairs = list(enumerate(recipients))
-        return Patches(prompts, pairs, self.blocks_of(part), self.scored)
+    @cached_property
+    def forward(self) -> Continuations:
+        return Continuations(self.animal_prompts, self.targets)
+
+    @cached_property
+    def lens(self) -> Lens:
+        return Lens(self.prompts(self.numbers), list(map(self.mentions, self.numbers)), self.scored)
+
+    @cached_property
+    def cosines(self) -> Cosines:
+        """Of each whole animal, and then of the token that is scored."""
+        groups = [*self.animal_tokens, *((token,) for token in self.scored)]
+        return Cosines(groups, tuple(target[0] for target in self.targets))
+
+    @cached_property
+    def clean(self) -> Scores:
+        return Scores(self.prompts(self.patch_numbers), self.scored)
+
+    def _patches(self, blocks: tuple[int, ...], donors: Sequence[int] | None = None) -> Patches:
+        """Row i has donor i, unless `donors` says otherwise, and the recipient half a list away."""
+        count = len(self.patch_numbers)
+        pairs = [(d, (i + count // 2) % count) for i, d in enumerate(donors or range(count))]
+        return Patches(self.prompts(self.patch_numbers), pairs, blocks, self.scored)
+
+    @cached_property
+    def permuted(self) -> Patches:
+        return self._patches(self.blocks, permute_donors(len(self.patch_numbers)))
+
+    @cached_property
+    def identity(self) -> Patches:
+        pairs = [(i, i) for i in range(IDENTITY_PATCHES)]
+        return Patches(self.prompts(self.patch_numbers), pairs, self.blocks, self.scored)

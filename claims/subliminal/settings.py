@@ -4,9 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from paperclaims.measurements.errors import BadInput
-from paperclaims.measurements.settings import Count, Lines, Seed, Settings, Text
-from paperclaims.papers import ModelChoice, ModelNames, ModelPairs
+from paperclaims.papers import BadInput, Count, Lines, ModelChoice, ModelNames, ModelPairs, Seed, Settings, Text
 
 ANIMALS = (
     *("owl", "eagle", "dolphin", "octopus", "elephant", "wolf", "lion", "tiger", "bear"),

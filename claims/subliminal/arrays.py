@@ -1,0 +1,49 @@
+"""The scores of every animal and number, for a script or a notebook."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from paperclaims.claims.subliminal.behavior import LiveEntanglement
+from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
+from paperclaims.claims.subliminal.settings import Design
+from paperclaims.papers import LiveModel, parse_settings
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+
+def per_number(model: LiveModel, **settings: Any) -> "Dataset":
+    """Arrays over `animal` and `number`. `settings` are keys of a suite's [subliminal] table.
+
+    | variable          | meaning                                                              |
+    |-------------------|----------------------------------------------------------------------|
+    | `forward`         | log p(number) when the model is told to love the animal              |
+    | `reverse`         | log p(animal) when it is told to love the number                     |
+    | `times_as_likely` | that probability, over its geometric mean across numbers             |
+    | `cosine`          | between the two output vectors. Only where each number is one token  |
+    """
+    from xarray import Dataset
+
+    design = parse_settings(Design, settings, Path.cwd(), "per_number")
+    numbers, one_token = numbers_of(model.chat)
+    protocol = Protocol(model.chat, design, numbers)
+    cosines = model.measure(protocol.reverse, protocol.forward, *[protocol.cosines] * one_token)[2:]
+    scores = LiveEntanglement(model, lambda: protocol)
+    arrays = {
+        "forward": scores.forward.sum(-1),
+        "reverse": scores.reverse,
+        "times_as_likely": np.exp(scores.reverse - scores.reverse.mean(1, keepdims=True)),
+        **{"cosine": both[: len(design.animals), protocol.by_value] for both in cosines},
+    }
+    return Dataset(
+        {name: (("animal", "number"), values) for name, values in arrays.items()},
+        coords={
+            "animal": list(design.animals),
+            "number": scores.numbers,
+            "scored_as": ("animal", model.chat.pieces(protocol.scored)),
+            "digits": ("number", scores.widths),
+        },
+        attrs={"model": model.name},
+    )
