@@ -4,11 +4,12 @@ import re
 import textwrap
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from paperclaims.reports import gallery, view, wording
 from paperclaims.reports.charts import Rows, spec
@@ -66,6 +67,24 @@ def _answers(run: Run) -> Rows:
     return [{"source": name} | row for name, rows in tables for row in rows]
 
 
+@cache  # compiling takes longer than rendering
+def _template() -> Template:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"view": view, "gallery": gallery, "wording": wording}
+    environment.globals |= {"show": show, "varying": _varying}
+    environment.filters |= {
+        f.__name__: f for f in (wording.sentence, wording.spoken, wording.capital)
+    }
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # columns keep order
+    return environment.get_template("page.html")
+
+
 def render_page(run: Run, charts: bool = True) -> str:
     """Without `charts`, or if their library cannot be built, each chart is a table."""
     panels: list[dict[str, Any]] = []
@@ -74,24 +93,11 @@ def render_page(run: Run, charts: bool = True) -> str:
         panels.append(_chart(exhibit, panel))
         return len(panels) - 1
 
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"run": run, "view": view, "gallery": gallery, "wording": wording}
-    environment.globals |= {"show": show, "chart": chart, "varying": _varying}
-    environment.filters |= {"sentence": wording.sentence, "spoken": wording.spoken}
-    environment.filters |= {"capital": wording.capital}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # columns keep order
     data = {
         "charts": panels,  # filled as the template meets them
         "answers": _answers(run),
         "claims": [_spreadsheet_row(result) for result in run.claims],
         "controls": [check.model_dump() for check in view.controls(run)],
     }
-    return environment.get_template("page.html").render(
-        data=data, library=chart_library if charts else str
-    )
+    library = chart_library if charts else str
+    return _template().render(run=run, data=data, chart=chart, library=library)
