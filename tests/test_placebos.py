@@ -102,8 +102,8 @@ def test_gain(model, design, verify):
 def test_a_run_records_a_users_placebo(tmp_path, checkpoint, capfd, monkeypatch):
     user = Folder(tmp_path, capfd, monkeypatch, [])
     user.write(CLAIMS)
-    assert user.command("test_mine.py", "--model", checkpoint(), "--placebos", 100) == 0
+    assert user.command("test_mine.py", "--model", checkpoint(), "--placebos", 400) == 0
     whole, alone = user.report.claims
-    assert whole.placebo.supported <= 5 < 15 < alone.placebo.supported
+    assert whole.placebo.supported <= 20 < 60 < alone.placebo.supported
     assert (whole.main_factor, alone.limited_to) == ("prompts", ["these prompts"])
-    assert f"{alone.placebo.supported} of 100" in list(placebos.table(user.report))[-1]
+    assert f"{alone.placebo.supported} of 400" in list(placebos.table(user.report))[-1]

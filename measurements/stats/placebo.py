@@ -73,13 +73,13 @@ def redrawn(sample: Sample) -> Draw:
     starts = np.cumsum(sizes) - sizes
 
     def draw(rng: np.random.Generator) -> Sample:
-        units = centred.take(order[starts[strata] + rng.integers(0, sizes[strata])])
+        units = centred.take(order[starts[strata] + rng.integers(0, sizes[strata])], sample.names)
         effects = {k: _drawn_again(pseudovalues(f.without), rng) for k, f in units.factors.items()}
         values = np.clip(units.values + sum(e.mean(0) for e in effects.values()), *units.limits)
         factors = {
             name: replace(units.factors[name], without=values + means_without_each(e - e.mean(0)))
             for name, e in effects.items()
         }
-        return units.changed(names=sample.names, values=values, factors=factors)
+        return units.changed(values=values, factors=factors)
 
     return draw

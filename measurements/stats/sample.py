@@ -40,6 +40,10 @@ def _are_outcomes(given: ArrayLike, rows: Array) -> bool:
     return bool(np.isin(rows, (0, 1)).all() and (whole or rows.any()))
 
 
+def _are_paired_outcomes(rows: Array) -> bool:
+    return bool(np.isin(rows, (-1, 0, 1)).all() and (rows < 0).any() and np.ptp(rows))
+
+
 class Sample:
     """One value, or one curve, for each unit.
 
@@ -79,7 +83,7 @@ class Sample:
         self.kind: Kind = "numbers"
         if rate or (limits in (UNLIMITED, (0, 1)) and _are_outcomes(values, rows)):
             self.kind, limits = "rate", (0, 1)
-        elif limits == UNLIMITED and set(np.unique(rows)[:4]) in ({-1, 0}, {-1, 1}, {-1, 0, 1}):
+        elif limits == UNLIMITED and _are_paired_outcomes(rows):
             self.kind, limits = "contrast", (-1, 1)
         # Rounding may put a correlation or a probability just outside.
         if len(outside := rows[(rows < limits[0] - 1e-6) | (rows > limits[1] + 1e-6)]):
@@ -166,22 +170,28 @@ class Sample:
         added = Factor(design.labels(range(size)), without, used)
         return self.changed(factors=self.factors | {factor: added})
 
-    def take(self, places: Codes) -> "Sample":
+    def take(self, places: Codes, names: list[str]) -> "Sample":
+        """The units at these places, under these names."""
         drawn = self.drawn
         return self.changed(
-            names=[self.names[place] for place in places.tolist()],
+            names=names,
             values=self.values[places],
             strata=None if self.strata is None else self.strata[places],
             factors={k: replace(f, without=f.without[:, places]) for k, f in self.factors.items()},
             drawn=drawn and (lambda: drawn()[:, places]),
         )
 
+    def without(self, place: int) -> "Sample":
+        names = self.names.copy()
+        del names[place]
+        return self.take(np.delete(np.arange(len(self.names)), place), names)
+
     def only(self, names: Iterable[Any]) -> "Sample":
         """These units, in this order."""
         places, wanted = {name: i for i, name in enumerate(self.names)}, design.codes_of(names)[0]
         if absent := [name for name in wanted if name not in places]:
             raise ValueError(f"the sample has no {listed(absent)} among its {self.over}")
-        return self.take(np.array([places[name] for name in wanted], dtype=np.intp))
+        return self.take(np.array([places[name] for name in wanted], dtype=np.intp), wanted)
 
     # Curves and arithmetic
 
@@ -423,7 +433,7 @@ def _worth_leaving_out(samples: Sequence[Sample]) -> list[int]:
         return list(range(n))
     ranks = [0, 1, 2, n // 10, n // 4, -n // 4, -n // 10, -3, -2, -1]
     sizes = (sample.values.reshape(n, -1).sum(1) for sample in samples)
-    return sorted({int(unit) for size in sizes for unit in np.argsort(size)[ranks]})
+    return sorted({int(unit) for size in sizes for unit in np.argpartition(size, ranks)[ranks]})
 
 
 @quietly
@@ -439,8 +449,7 @@ def estimate(
 
     @quietly
     def without(unit: int) -> Interval:
-        kept = np.delete(np.arange(n), unit)
-        return solve(*(sample.take(kept) for sample in samples)).with_tail(TAIL)
+        return solve(*(sample.without(unit) for sample in samples)).with_tail(TAIL)
 
     def without_each() -> dict[str, Interval]:
         return {first.names[unit]: without(unit) for unit in _worth_leaving_out(samples)}
