@@ -32,7 +32,7 @@ CONFIG = {
 }
 # Text is wrapped, and never cut, at these many characters.
 ROW_LABEL, COLUMN_LABEL, TITLE = 24, 14, 40
-LINE_HEIGHT, DODGE = 13, 10
+CHARACTER, LINE_HEIGHT, DODGE = 6, 13, 10  # in pixels
 TICKS = {"tickCount": 5}
 MOST_CELLS_WITH_NUMBERS = 30
 
@@ -81,10 +81,15 @@ def _category(plot: Plot, key: Literal["x", "y"], titled: bool = True) -> Spec:
         lines = _lines_of(ROW_LABEL)
         centred = f"(1 - length({lines})) * {LINE_HEIGHT / 2}"
         axis = {"labelExpr": lines, "labelOffset": {"expr": centred}}
-    elif len(labels) <= 3 or longest <= 2:
-        axis = {"labelAngle": 0, "labelExpr": _lines_of(COLUMN_LABEL), "labelOverlap": longest <= 2}
+    elif longest <= 3:
+        axis = {"labelAngle": 0, "labelOverlap": True}
     else:
-        axis = {"labelAngle": -90, "labelOverlap": len(labels) > 60}
+        fits = f"width > {len(labels) * CHARACTER * min(longest + 1, COLUMN_LABEL)}"
+        axis = {
+            "labelAngle": {"expr": f"{fits} ? 0 : -90"},
+            "labelExpr": f"{fits} ? {_lines_of(COLUMN_LABEL)} : datum.label",
+            "labelOverlap": True,
+        }
     return {
         "field": key,
         "type": "ordinal",
@@ -98,7 +103,7 @@ def _coloured(plot: Plot, *channels: str) -> Spec:
     """The same scale on each channel, so that they share a legend."""
     if not (present := plot.distinct("colour")):
         return {"color": {"value": PALETTE[0]}}
-    legend = {"values": present, "labelExpr": _lines_of(TITLE)}
+    legend = {"values": sorted(present, key=plot.colours.index), "labelExpr": _lines_of(TITLE)}
     channel = {"field": "colour", "type": "nominal", "title": None, "legend": legend}
     return dict.fromkeys(channels, channel | {"scale": {"domain": plot.colours}})
 

@@ -29,7 +29,7 @@ class Figure(BaseModel):
 
     | kind    | x             | y        | colour   | unit                      |
     |---------|---------------|----------|----------|---------------------------|
-    | lines   | ordered steps | quantity | a curve  |                           |
+    | lines   | ordered steps | quantity | a curve  | named in the tooltip      |
     | slopes  | ordered steps | quantity | optional | what each line follows    |
     | dots    | quantity      | names    | optional | its rows are small ticks  |
     | bars    | quantity      | names    | optional |                           |

@@ -92,21 +92,24 @@ def _series(claim: Claim, name: str) -> list[Exhibit]:
     if len(steps) < 2:
         return []
     rows: Rows = []
-    for _, results in sorted(steps.items()):
+    for position, results in sorted(steps.items()):
         for result in results:
             model = result.subject.removesuffix(f", {result.case}")
-            place = {"model": model, "case": result.case}
+            place = {"model": model, "position": position, "case": result.case}
             rows.append(place | _point(result.estimate, result.interval))
+    # Positions that only count the members say less than their names do.
+    is_counted = max(steps) - min(steps) == len(steps) - 1 and min(steps) in (0, 1)
     figure = Figure(
         title=f"{claim.lead.statement}, along the series {name}",
         caption=f"The estimate at each step of the series {name}, in its order."
         + " The band is the 95% interval." * any("low" in row for row in rows),
         kind="lines",
         rows=rows,
-        x="model",
+        x="model" if is_counted else "position",
+        unit="model" * (not is_counted),
         y="value",
         colour="case" * any(row["case"] for row in rows),
-        titles={"value": claim.lead.quantity or "estimate"},
+        titles={"value": claim.lead.quantity or "estimate", "position": f"place along {name}"},
         marks=tuple(claim.lead.marks),
     )
     return [_of_results(figure, [result for results in steps.values() for result in results])]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 from paperclaims.reports.results import Check, Result, Value, show
 
@@ -26,8 +27,8 @@ FRAGILE = "the evidence is thin: a small, fair change to the analysis could chan
 EVIDENCE = {
     "replication": "measured again, on the paper's own models and with its full protocol",
     "reanalysis": "our statistics on the data that the authors released",
-    "extension": "measured on other models or settings, which shows whether a finding carries "
-    "over, not whether the paper is right",
+    "extension": "measured on models or settings that are not a paper's own: it shows whether a "
+    "finding carries over, not whether the paper is right",
 }
 EVIDENCE_NAMES = {
     "replication": "the paper's own models",
@@ -69,13 +70,13 @@ def between(low: float | None, high: float | None, digits: int = 3) -> str:
 
 
 def reported(values: Sequence[Value], intervals: bool = True) -> str:
-    def number(x: float | None) -> str:
-        return "n/a" if x is None else f"{x:g}"
-
     def figure(value: Value) -> str:
-        ends = " to ".join(map(number, value.interval or ())) * intervals
-        labelled = f"{value.label}: " * bool(value.label) + number(value.estimate)
-        return labelled + f" (interval {ends})" * bool(ends)
+        numbers = [value.estimate, *(value.interval or ())]
+        # To the same decimal place, as a paper prints them.
+        places = max(len(f"{Decimal(f'{x or 0:g}'):f}".partition(".")[2]) for x in numbers)
+        estimate, *ends = ("n/a" if x is None else f"{x:.{places}f}" for x in numbers)
+        interval = f" (interval {' to '.join(ends)})" * bool(ends and intervals)
+        return f"{value.label}: " * bool(value.label) + estimate + interval
 
     if not values:
         return ""

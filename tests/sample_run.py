@@ -136,11 +136,11 @@ def sample_run():
                 subject=f"step {step}, {case}",
                 case=case,
                 series="training",
-                position=step,
+                position=place,
                 estimate=0.1 + step / 500,
                 interval=(step / 500, 0.2 + step / 500),
             )
-            for step in (10, 100, 9)
+            for place, step in ((1, 10), (2, 100), (0, 9))
             for case in ("forward", "reverse")
         ),
         *(

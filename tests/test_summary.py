@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from paperclaims import ROOT
 from paperclaims.command import main
-from paperclaims.reports import view
+from paperclaims.reports import gallery, view
 from paperclaims.reports.build import write_report
 from paperclaims.reports.page import render_page
 from paperclaims.reports.results import Run
@@ -61,6 +61,13 @@ def test_a_warning_of_several_sources_is_given_once():
         source.warnings = ["Koala is scored by a fragment."]
     for shown in ("\n".join(view.leading_lines(run)), render_summary(run)):
         assert shown.count("Koala is scored") == 1
+
+
+def test_a_series_with_stated_places_is_drawn_at_those_places():
+    results = [result("grows", "supported", series="steps", position=at) for at in (1000, 1, 10)]
+    (paper,) = view.papers(Run(suite="", started="", results=results))
+    curve, _ = gallery.of_claim(paper, paper.claims[0])
+    assert curve.panels[0].plot.distinct("x") == [1, 10, 1000]
 
 
 def test_two_papers_may_share_a_claims_id():
