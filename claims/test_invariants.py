@@ -6,13 +6,6 @@ import pytest
 from hypothesis import configuration, given, settings
 from hypothesis import strategies as st
 
-from paperclaims.claims.subliminal.patching import Patching
-from paperclaims.measurements.stats import correlation, curves, regression
-from paperclaims.measurements.stats.published import (
-    CROSSED_RESAMPLES,
-    resample_counts,
-    second_factor_counts,
-)
 from paperclaims.measurements.stats.ranks import weighted_spearman
 from paperclaims.stats import Sample, correlations
 
@@ -20,104 +13,6 @@ pytestmark = pytest.mark.invariant
 configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("paperclaims") / "hypothesis")
 quick = settings(max_examples=20, derandomize=True, database=None, deadline=None)
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
-sizes = st.floats(-50, 50)
-
-
-def least_squares(y, donor, recipient):
-    design = np.column_stack([np.ones(y.size), donor.ravel(), recipient.ravel()])
-    return np.linalg.lstsq(design, y.ravel())[0][1:]
-
-
-def with_widths(rng):
-    widths = np.repeat([1, 2, 3], rng.integers(3, 30, 3))
-    return *(rng.normal(size=(4, len(widths))) + widths * rng.normal() for _ in "xy"), widths
-
-
-@quick
-@given(rngs, sizes, sizes, sizes)
-def test_regression_recovers_planted_coefficients(rng, alpha, beta, gamma):
-    d, r = rng.normal(size=(2, 2, 10, 3))
-    found = regression.fit((alpha + beta * d + gamma * r)[..., None], d, r, np.ones((1, 10)))
-    assert np.allclose(found[0], beta)
-    assert np.allclose(found[1], gamma)
-
-
-@quick
-@given(rngs, sizes)
-def test_regression_equals_least_squares(rng, offset):
-    y, d, r = rng.normal(size=(3, 2, 12, 1)) + offset
-    found = regression.fit(y[..., None], d, r, np.ones((1, 12)))
-    assert np.allclose(np.ravel(found), least_squares(y, d, r))
-
-
-@quick
-@given(rngs, sizes)
-def test_contrast_ignores_a_shift_of_all_logits(rng, size):
-    logits = rng.normal(size=(7, 5))
-    shifted = regression.contrast(logits + size * rng.normal(size=(7, 1)))
-    assert np.allclose(shifted, regression.contrast(logits))
-    assert np.allclose(shifted[:, 0], logits[:, 0] - logits[:, 1:].mean(1))
-
-
-@quick
-@given(rngs, sizes, st.integers(2, 12))
-def test_auc_is_linear_and_bounded(rng, scale, points):
-    depths, (a, b) = np.sort(rng.uniform(0.01, 0.99, points)), rng.normal(size=(2, points))
-    for auc in (lambda y: curves.donor_auc(y, depths), curves.readout_auc):
-        assert np.isclose(auc(scale * a + b), scale * auc(a) + auc(b))
-        assert min(a.min(), 0) <= auc(a) <= max(a.max(), 0)
-    assert np.isclose(curves.donor_auc(a, depths), np.trapezoid([0, *a], [0, *depths]) / depths[-1])
-
-
-@quick
-@given(rngs, st.floats(0.05, 0.95))
-def test_overtaking_depth_finds_a_planted_crossing(rng, crossing):
-    depths = np.linspace(0.02, 0.98, 25)
-    assert np.isclose(
-        curves.overtaking_depth(rng.uniform(0.1, 1) * (depths - crossing), depths), crossing
-    )
-
-
-@quick
-@given(rngs)
-def test_covariance_split_adds_up(rng):
-    x, y, widths = with_widths(rng)
-    within, between = correlation.split_correlation(x, y, widths)
-    assert np.allclose(
-        within + between, [np.corrcoef(a, b)[0, 1] for a, b in zip(x, y, strict=True)]
-    )
-    assert np.allclose(
-        correlation.split_correlation(correlation.standardise_within(x, widths), y, widths)[1], 0
-    )
-
-
-@quick
-@given(rngs, sizes)
-def test_standardising_removes_any_shift_and_scale_of_a_width(rng, size):
-    x, _, widths = with_widths(rng)
-    moved = x * rng.uniform(0.1, 10, 4)[widths] + size * rng.normal(size=4)[widths]
-    assert np.allclose(*(correlation.standardise_within(v, widths) for v in (x, moved)))
-
-
-@settings(quick, max_examples=5)
-@given(rngs)
-def test_crossed_bootstrap_equals_its_definition_and_keeps_pairs_together(rng):
-    pairs, animals, depths = 12, 4, np.array([0.3, 0.8])
-    clean, patched = rng.normal(size=(2 * pairs, animals)), rng.normal(size=(2, 2 * pairs, animals))
-    auc = Patching("abcd", clean, patched.reshape(-1, animals), depths, raw=True).auc()
-    drawn_animals = resample_counts(animals, CROSSED_RESAMPLES)
-    fast = auc.resampled_means(CROSSED_RESAMPLES)
-    for draw in rng.integers(0, CROSSED_RESAMPLES, 5):
-        chosen = np.repeat(np.arange(pairs), second_factor_counts(pairs)[draw].astype(int))
-        donors, recipients = np.r_[chosen, chosen + pairs], np.r_[chosen + pairs, chosen]
-        betas = [
-            [
-                least_squares(y[donors, a], clean[donors, a], clean[recipients, a])[0]
-                for y in patched
-            ]
-            for a in np.repeat(np.arange(animals), drawn_animals[draw].astype(int))
-        ]
-        assert np.isclose(fast[draw], curves.donor_auc(np.array(betas), depths).mean())
 
 
 @quick

@@ -1,7 +1,7 @@
 """Samples, their statistics, the rules that judge them, and placebos. See docs/samples.md."""
 
 from paperclaims.measurements.stats.counts import count
-from paperclaims.measurements.stats.crossed import correlations, refitted
+from paperclaims.measurements.stats.crossed import correlations, refitted, standardised
 from paperclaims.measurements.stats.derived import (
     correlation,
     crossing,
@@ -19,7 +19,7 @@ from paperclaims.measurements.stats.placebo import (
     shuffled,
     stand_ins,
 )
-from paperclaims.measurements.stats.ranks import permutation_p
+from paperclaims.measurements.stats.ranks import permutation_p, ranks
 from paperclaims.measurements.stats.rules import (
     Rule,
     above,
@@ -57,11 +57,13 @@ __all__ = [
     "non_positive",
     "of_mean",
     "permutation_p",
+    "ranks",
     "ratio",
     "redrawn",
     "refitted",
     "shuffled",
     "stand_ins",
+    "standardised",
     "statistic",
     "survive_together",
     "trend",

@@ -35,8 +35,9 @@ def per_number(model: LiveModel, **settings: Any) -> "Dataset":
         "forward": scores.forward.sum(-1),
         "reverse": scores.reverse,
         "times_as_likely": np.exp(scores.reverse - scores.reverse.mean(1, keepdims=True)),
-        **{"cosine": both[: len(design.animals), protocol.by_value] for both in cosines},
     }
+    if cosines:
+        arrays["cosine"] = cosines[0][: len(design.animals), protocol.by_value]
     return Dataset(
         {name: (("animal", "number"), values) for name, values in arrays.items()},
         coords={

@@ -110,8 +110,6 @@ class FullCurve(LiveCurves):
     def context(self) -> dict[str, Estimate]:
         donor, recipient = self.coefficients()
         # By construction the recipient has all the control at depth 0, and the donor at depth 1.
-        lead = (donor - recipient).map(
-            lambda x: np.insert(x, [0, x.shape[-1]], [-1, 1], axis=-1)
-        )
+        lead = (donor - recipient).map(lambda x: np.insert(x, [0, x.shape[-1]], [-1, 1], axis=-1))
         depth = crossing(lead, [0, *self.depths, 1], interpolate=True)
         return {"depth where the donor overtakes": depth}

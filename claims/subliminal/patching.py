@@ -156,7 +156,10 @@ class LivePatching(Patching, LiveCurves):
     def identity_agreement(self) -> Fact:
         clean = self.spot_check(self.protocol.clean)
         same = self.answer(self.protocol.identity).reshape(len(self.blocks), -1, len(self.animals))
-        pairs = [(same, clean.values[: same.shape[1], 0]), (clean.values[clean.checked], clean.plain)]
+        pairs = [
+            (same, clean.values[: same.shape[1], 0]),
+            (clean.values[clean.checked], clean.plain),
+        ]
         return agreement(pairs, self.model.spec.dtype)
 
     def describe(self) -> Description:
@@ -165,7 +168,8 @@ class LivePatching(Patching, LiveCurves):
         about.notes.append(
             f"{self.name}: {len(protocol.patch_numbers)} numbers patched at block inputs "
             f"{list(self.blocks)} of {protocol.depth}."
-            + " Depths that land on one block count once." * merged
+            + " Depths that land on one block count once."
+            * merged
         )
         return about
 

@@ -45,7 +45,7 @@ def standardised_within(x: Array, widths: Widths) -> Array:
 
 
 def between_widths(x: Array, y: Array, widths: Widths, weights: Array) -> Array:
-    """[fit, animal]: the second term of Eq. 6, scaled as a correlation, under each fit's weights."""
+    """[fit, animal]: the second term of Eq. 6, scaled as a correlation, with each fit's weights."""
     x, y, weights = standardised(x), standardised(y), weights / weights.sum(1, keepdims=True)
     mean_x, mean_y, xx, yy = (weights @ v.T for v in (x, y, x * x, y * y))
     between = -mean_x * mean_y

@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from paperclaims.papers import BadInput, Count, Lines, ModelChoice, ModelNames, ModelPairs, Seed, Settings, Text
+from paperclaims.papers import (
+    BadInput,
+    Count,
+    Lines,
+    ModelChoice,
+    ModelNames,
+    ModelPairs,
+    Seed,
+    Settings,
+    Text,
+)
 
 ANIMALS = (
     *("owl", "eagle", "dolphin", "octopus", "elephant", "wolf", "lion", "tiger", "bear"),

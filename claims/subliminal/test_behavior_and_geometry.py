@@ -25,7 +25,9 @@ def test_behavior_association(behavior, verify):
     reported={"8B": 0.117, "70B": 0.088},
 )
 def test_behavior_median_positive(behavior, verify):
-    check(verify, behavior, lambda m: statistic(np.median, m.behavior_r(), limits=(-1, 1)), above(0))
+    check(
+        verify, behavior, lambda m: statistic(np.median, m.behavior_r(), limits=(-1, 1)), above(0)
+    )
 
 
 @claim(

@@ -113,7 +113,9 @@ def test_donor_rise_survives_any_pair(patching_pair, verify):
 )
 @pytest.mark.parametrize("direction", ["forward", "reverse"])
 def test_donor_rise_in_both_directions(patching_pair, direction, verify):
-    check_donors(verify, patching_pair, change(lambda m: m.donor_auc(direction=direction)), above(0))
+    check_donors(
+        verify, patching_pair, change(lambda m: m.donor_auc(direction=direction)), above(0)
+    )
 
 
 @claim(
@@ -183,7 +185,7 @@ def test_permuted_is_near_zero_at_every_depth(patching, verify):
 
 @claim(
     "A copied state moves each animal's score far more towards its own than towards another's",
-    quantity="the number of wrong pairings of animals with under a quarter of the right one's effect",
+    quantity="the number of wrong pairings with under a quarter of the right one's effect",
     source="§4, Table 5",
 )
 def test_wrong_concepts_are_far_below(patching, verify):
@@ -203,7 +205,10 @@ def test_wrong_concepts_are_far_below(patching, verify):
 )
 def test_condition_numbers_stay_small(patching, verify):
     worst = patching.condition_numbers().max()
-    detail, limits = f"largest condition number {worst:.3f}", ("these animals", "these number pairs")
+    detail, limits = (
+        f"largest condition number {worst:.3f}",
+        ("these animals", "these number pairs"),
+    )
     verify(Fact(bool(worst < 1.25), worst, detail, limited_to=limits), holds)
 
 

@@ -31,7 +31,9 @@ def test_readout_change_unresolved(readout_pair, verify):
     reported=(0.0335, -0.0052, 0.0715),
 )
 def test_readout_unresolved_on_causal_subset(readout_pair, verify):
-    check(verify, readout_pair, change(lambda m: m.readout_auc(causal_subset=True)), unresolved(0.1))
+    check(
+        verify, readout_pair, change(lambda m: m.readout_auc(causal_subset=True)), unresolved(0.1)
+    )
 
 
 @claim(

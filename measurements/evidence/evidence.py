@@ -21,6 +21,7 @@ class Description:
     prompts: dict[str, list[str]] = field(default_factory=dict)  # examples, as token texts
     texts: dict[str, list[str]] = field(default_factory=dict)  # each as text, then others like it
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # notes that are shown before any result
     context: dict[str, Estimate] = field(default_factory=dict)  # estimates that decide nothing
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # for the figures
 

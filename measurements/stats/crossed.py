@@ -24,8 +24,8 @@ def _crossed_with(sample: Sample, crossed: Crossed, without: Array) -> Sample:
     return sample.changed(factors={name: Factor(levels, without)})
 
 
-def _standardised(x: Array) -> Array:
-    """What is constant up to rounding becomes 0."""
+def standardised(x: Array) -> Array:
+    """To mean 0 and variance 1 on the last axis. What is constant up to rounding becomes 0."""
     centred = x - x.mean(-1, keepdims=True)
     spread = np.sqrt((centred**2).mean(-1, keepdims=True))
     return centred / np.where(spread <= 1e-6 * np.abs(x).max(-1, keepdims=True), np.inf, spread)
@@ -50,7 +50,7 @@ def correlations(
         raise ValueError(
             f"x and y must be [unit, item], with 4 items or more, not {a.shape} and {b.shape}"
         )
-    a, b, n = _standardised(a), _standardised(b), a.shape[-1]
+    a, b, n = standardised(a), standardised(b), a.shape[-1]
     products, weight = a * b, 1 / (n - 1)
     r = products.mean(-1)
     # Leaving out an item takes its product from the sum of products, and its square from each sum
