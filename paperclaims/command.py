@@ -21,6 +21,10 @@ USAGE_ERROR = 4  # as pytest has it
 def _load(typed: str | Path) -> Run:
     try:
         return load_run(user_path(typed))
+    except OSError as error:
+        raise BadInput(
+            f"cannot read {error.filename}: {error.strerror}. Name a results.json, or its folder"
+        ) from error
     except ValueError as error:
         raise BadInput(str(error)) from error
 
@@ -50,15 +54,19 @@ def _report(args: argparse.Namespace) -> int:
     check_replaceable(writable_folder("--report-dir", folder))
     present = _load(folder) if (folder / RESULTS).exists() else None
     shown = run if run.papers else _with_papers(run)
-    if present in (run, shown):
-        write_pages(shown, folder)
-    elif present is None or (args.report_dir and present.started < run.started):
-        write_report(shown, folder)
-    else:
+    is_there = present in (run, shown)
+    if present and not is_there and not (args.report_dir and present.started < run.started):
         raise BadInput(
             f"{folder} holds the report of another run, from {present.started}. "
             "Name another folder with --report-dir"
         )
+    try:
+        (write_pages if is_there else write_report)(shown, folder)
+    except OSError as error:
+        raise BadInput(
+            f"cannot write the report in {folder}: {error.strerror}. "
+            "Make room there, or name another folder with --report-dir"
+        ) from error
     print(f"report: {folder / PAGE}")
     return 0
 
