@@ -261,6 +261,12 @@ def test_a_missing_or_damaged_tokenizer_is_refused(content, named, copy_of, open
         Chat(open_model(file.parent))
 
 
+def test_a_chat_template_in_a_json_file_of_its_own_is_used(copy_of, open_model):
+    (template := copy_of() / "chat_template.jinja").unlink()
+    template.with_suffix(".json").write_text(json.dumps({"chat_template": "Own. " + tiny.CHATML}))
+    assert Chat(open_model(template.parent)).render(Turns("Hi")).startswith("Own. <|start|>user")
+
+
 def test_a_token_with_no_embedding_is_refused(copy_of, open_model):
     words = tiny.tokenizer()
     words.add_tokens(["<new>"])

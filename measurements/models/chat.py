@@ -56,6 +56,18 @@ class Chat:
         template = self.tokenizer.get_chat_template()
         return re.sub(clock, lambda call: repr(PINNED_DATE.strftime(call[2])), template)
 
+    def _apply(self, messages: list[dict[str, str]], **options: bool) -> str:
+        try:
+            text: str = self.tokenizer.apply_chat_template(
+                messages, tokenize=False, chat_template=self._own_template, **options
+            )
+        except (TemplateError, ValueError) as error:
+            raise BadInput(
+                f"the chat template of {self.model.name} refuses the prompt ({error}). Set "
+                "system_role = false to put the system text in the user's turn, or set a template"
+            ) from error
+        return text
+
     def render(self, turns: Turns) -> str:
         if self.template:
             return fill(self.template, **turns._asdict()).strip()
@@ -64,19 +76,8 @@ class Chat:
             user, system = f"{system}\n\n{user}", ""
         roles = {"system": system, "user": user, "assistant": assistant}
         options = {"continue_final_message": True} if assistant else {"enable_thinking": False}
-        try:
-            text: str = self.tokenizer.apply_chat_template(
-                [{"role": role, "content": content} for role, content in roles.items() if content],
-                tokenize=False,
-                add_generation_prompt=not assistant,
-                chat_template=self._own_template,
-                **options,
-            )
-        except (TemplateError, ValueError) as error:
-            raise BadInput(
-                f"the chat template of {self.model.name} refuses the prompt ({error}). Set "
-                "system_role = false to put the system text in the user's turn, or set a template"
-            ) from error
+        messages = [{"role": role, "content": text} for role, text in roles.items() if text]
+        text = self._apply(messages, add_generation_prompt=not assistant, **options)
         if not text.endswith(assistant) or system not in text:
             raise BadInput(
                 f"the chat template of {self.model.name} drops the system text or does not end "
@@ -139,7 +140,7 @@ class Chat:
         after = ""
         if not self.template:
             turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
-            after = self.tokenizer.apply_chat_template(turns, tokenize=False).rpartition("@@")[2]
+            after = self._apply(turns).rpartition("@@")[2]
         named = (*self.tokens(after.lstrip())[:1], self.tokenizer.eos_token_id)
         others = (token for token in self.model.ends if token not in named)
         return tuple(token for token in (*named, *others) if token is not None)

@@ -116,7 +116,7 @@ class Checkpoint:
         try:
             config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
         except Exception as error:  # its checks of the fields raise several unrelated classes
-            cause = " ".join(str(error).split())[:200]
+            cause = " ".join(str(error).replace(str(self.folder), self.title).split())[:200]
             raise NotRun(
                 f"transformers cannot open {self.title} without remote code ({cause}). "
                 "Check its files, or upgrade transformers"

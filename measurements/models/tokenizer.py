@@ -12,7 +12,7 @@ from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.store.store import digest, file_digest
 
 VOCABULARY = ["tokenizer.json", "*.model", "vocab.*", "merges.txt"]
-SETTINGS = ["tokenizer_config.json", "*_tokens*.json", "chat_template.jinja"]
+SETTINGS = ["tokenizer_config.json", "*_tokens*.json", "chat_template.*"]
 FILES = [*VOCABULARY, *SETTINGS, "generation_config.json"]
 
 # By content, since a family of adapters carries the same large files many times.
@@ -41,9 +41,11 @@ def open_tokenizer(folder: Path, title: str) -> Any:
                 for role in unnamed:
                     if (token := getattr(usual, role)) in tokenizer.get_vocab():
                         setattr(tokenizer, role, token)
+        if not tokenizer.chat_template and (file := folder / "chat_template.json").is_file():
+            tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
         model = tokenizer.backend_tokenizer.model
     except Exception as error:  # `tokenizers` raises no narrower class for a damaged file
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).replace(str(folder), title).strip().partition("\n")[0]
         raise NotRun(
             f"the tokenizer of {title} cannot be opened without remote code ({cause}). "
             "Check its files, or save it as a tokenizer.json"
