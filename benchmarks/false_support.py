@@ -107,6 +107,18 @@ def _one_oracle(rng: Rng, units: int) -> Estimate:
     return Sample(range(units), scores[0]).with_luck("oracles", scores[1:]).mean
 
 
+def _two_rates(rng: Rng, units: int) -> Estimate:
+    """Two oracles, of three seeds each, that hit or miss on the same 40 prompts."""
+
+    def rate(seeds: str) -> Sample:
+        shapes = (units, 1, 1), (40, 1), (3,), (units, 40, 3)
+        units_luck, prompts_luck, seeds_luck, chance = (rng.normal(size=s) for s in shapes)
+        hits = chance + 0.5 * (units_luck + prompts_luck + seeds_luck) > 0.5
+        return Sample(range(units), hits, crossed=["prompts", seeds])
+
+    return (rate("base seeds") - rate("own seeds")).mean
+
+
 def _two(rng: Rng, units: int, r: float, mean: float = 0) -> list[Sample]:
     values = rng.multivariate_normal([mean, mean], [[1, r], [r, 1]], units, method="cholesky")
     return [Sample(range(units), column) for column in values.T]
@@ -115,6 +127,7 @@ def _two(rng: Rng, units: int, r: float, mean: float = 0) -> list[Sample]:
 # Each with its truth.
 DERIVED: dict[str, tuple[Callable[[Rng, int], Estimate], float]] = {
     "one oracle, with the luck of five peers": (_one_oracle, 0),
+    "a difference of rates, over prompts and seeds": (_two_rates, 0),
     "`correlation`, at 0.5": (lambda rng, n: correlation(*_two(rng, n, 0.5)), 0.5),
     "`correlation` of ranks, at 0": (lambda rng, n: correlation(*_two(rng, n, 0), ranked=True), 0),
     "`correlation` of ranks, at 0.68": (

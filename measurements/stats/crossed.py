@@ -28,7 +28,8 @@ def standardised(x: Array) -> Array:
     """To mean 0 and variance 1 on the last axis. What is constant up to rounding becomes 0."""
     centred = x - x.mean(-1, keepdims=True)
     spread = np.sqrt((centred**2).mean(-1, keepdims=True))
-    return centred / np.where(spread <= 1e-6 * np.abs(x).max(-1, keepdims=True), np.inf, spread)
+    is_constant = spread <= 1e-6 * np.abs(x).max(-1, keepdims=True)
+    return np.asarray(centred / np.where(is_constant, np.inf, spread))
 
 
 @quietly

@@ -18,7 +18,7 @@ def _chance_below(mean: float, values: Array, counts: Array) -> float:
     """That of the weighted mean, by Gil-Pelaez's inversion on a grid in log t."""
     gaps = values - mean
     gaps = gaps / np.sqrt(counts @ gaps**2)
-    step = 1 / (6 + 2 * abs(counts @ gaps))  # a far mean makes the integrand oscillate
+    step = 1 / (6 + 2 * abs(float(counts @ gaps)))  # a far mean makes the integrand oscillate
     angles = np.exp(np.arange(-20, 16, step))[:, None] * gaps
     size, phase = np.exp(-0.5 * np.log1p(angles**2) @ counts), np.arctan(angles) @ counts
     return float(0.5 - step / np.pi * size @ np.sin(phase))
@@ -32,7 +32,8 @@ def _lower(values: Array, least: float, tail: float) -> float:
         return least
     if len(np.unique(values)) > STEPS:
         values = least + np.floor((values - least) / span * STEPS) / STEPS * span
-    distinct, counts = np.unique(values, return_counts=True)
+    distinct, times = np.unique(values, return_counts=True)
+    counts = times.astype(float)
     # The weighted mean is log-concave, which puts its quantile inside this bracket.
     centre, spread = values.mean(), values.std() / np.sqrt(len(values) + 1)
     start, end = max(centre - (1 - np.log(tail)) * spread, least), centre + spread

@@ -78,7 +78,7 @@ def _skews(errors: Array) -> Array:
     n, squares = len(errors), errors**2
     cube = squares.mean(0) ** 1.5
     skew = (squares * errors).mean(0) / np.where(cube > 0, cube, 1)
-    return np.stack([-skew, skew]) * np.sqrt(n * (n - 1)) / max(n - 2, 1)
+    return np.asarray(np.stack([-skew, skew]) * np.sqrt(n * (n - 1)) / max(n - 2, 1))
 
 
 def units_part(factor: str, values: Array, strata: Codes | None = None) -> Part:
@@ -131,7 +131,7 @@ def ends(value: Array, parts: Sequence[Part], limits: Limits, tail: float = TAIL
         for part, overlap in zip(parts, _overlaps(parts), strict=True)
     )
     below, above = np.sqrt(np.maximum(squares.sum(0) - twice, squares.max(0)))
-    return np.clip(np.array([value - below, value + above]), *limits)
+    return np.array([value - below, value + above]).clip(limits[0], limits[1])
 
 
 def solution(value: float, parts: Sequence[Part], limits: Limits) -> Solution:

@@ -58,7 +58,7 @@ def _drawn_again(effects: Array, rng: np.random.Generator) -> Array:
     if n >= ENOUGH_FOR_SKEW:
         return effects[rng.integers(0, n, n)]
     # So few rows would often be drawn all alike. Normal mixtures of them have the same spread.
-    return np.tensordot(rng.normal(size=(n, n)), effects, 1) / np.sqrt(n - 1)
+    return np.tensordot(rng.normal(0, (n - 1) ** -0.5, (n, n)), effects, 1)
 
 
 def redrawn(sample: Sample) -> Draw:
