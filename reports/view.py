@@ -161,6 +161,13 @@ def notes(run: Run, result: Result) -> list[str]:
     return list(dict.fromkeys(note for s in sources for note in (*s.warnings, *s.notes)))
 
 
+def obstacles(run: Run) -> list[str]:
+    """Why nothing at all was measured of a subject, such as a model that is refused. Once each."""
+    measured = {result.subject for result in run.claims if result.measured}
+    stopped = [r for r in run.claims if r.verdict == "not_run" and r.subject not in measured]
+    return list(dict.fromkeys(result.detail for result in stopped if result.detail))
+
+
 def cautions(run: Run) -> list[str]:
     """What the evidence warns of, once each."""
     return list(dict.fromkeys(said for source in run.sources.values() for said in source.warnings))
@@ -240,6 +247,7 @@ def leading_lines(run: Run) -> list[str]:
         lines += [("", paper.info.title)] + [("  ", paper.info.thesis)] * bool(paper.info.thesis)
         lines += [("  - ", claim_in_brief(paper, claim)) for claim in paper.leading_claims]
         lines += [("  ", tally) for tally in paper.tallies] + [("", "")]
+    lines += [("Not run: ", reason) for reason in obstacles(run)]
     lines += [("Note: ", caution) for caution in cautions(run)]
     for heading, moved in changes(run).items():
         lines += [("", f"{heading}:")] + [("  - ", f"{r.key}: {how}") for r, how in moved]

@@ -36,7 +36,7 @@ def _inflections(word: str) -> set[str]:
 
 def _whole(form: str) -> str:
     before, after = (not regex.match(_UNSPACED, end) for end in (form[0], form[-1]))
-    return f"(?<!{_LETTER})" * before + regex.escape(form) + f"(?!{_LETTER})" * after
+    return f"(?<!{_LETTER})" * before + str(regex.escape(form)) + f"(?!{_LETTER})" * after
 
 
 def pattern(words: Iterable[str], match: str = "word") -> regex.Pattern[str]:
