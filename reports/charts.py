@@ -84,9 +84,13 @@ def _category(plot: Plot, key: Literal["x", "y"], titled: bool = True) -> Spec:
     elif longest <= 3:
         axis = {"labelAngle": 0, "labelOverlap": True}
     else:
-        fits = f"width > {len(labels) * CHARACTER * min(longest + 1, COLUMN_LABEL)}"
+        beside = max(len(str(y)) for y in plot.distinct("y")) if plot.kind == "heatmap" else 0
+        needed = len(labels) * min(longest + 1, COLUMN_LABEL) + min(beside, ROW_LABEL) + 10
+        fits = f"room > {needed * CHARACTER}"
         axis = {
             "labelAngle": {"expr": f"{fits} ? 0 : -90"},
+            "labelAlign": {"expr": f"{fits} ? 'center' : 'right'"},
+            "labelBaseline": {"expr": f"{fits} ? 'top' : 'middle'"},
             "labelExpr": f"{fits} ? {_lines_of(COLUMN_LABEL)} : datum.label",
             "labelOverlap": True,
         }
@@ -164,11 +168,13 @@ def _dodged(plot: Plot) -> tuple[Rows, int]:
     for row in plot.rows:
         sharing[row["y"]][row.get("colour")] = None
 
+    step = DODGE if plot.kind == "bars" or plot.distinct("low") else DODGE // 2
+
     def offset(row: dict[str, Any]) -> float:
         colours = list(sharing[row["y"]])
-        return DODGE * (colours.index(row.get("colour")) - (len(colours) - 1) / 2)
+        return step * (colours.index(row.get("colour")) - (len(colours) - 1) / 2)
 
-    tallest = DODGE * max(map(len, sharing.values())) + 14
+    tallest = step * max(map(len, sharing.values())) + 14
     return [row | {"offset": offset(row)} for row in plot.rows], tallest
 
 
@@ -176,6 +182,7 @@ def _along_rows(plot: Plot) -> Spec:
     """A dot or bar for each y and colour, with its interval. A row with a unit is a tick."""
     rows, tallest = _dodged(plot)
     x, y = _quantity(plot, "x"), _category(plot, "y", titled=False)
+    y["axis"]["grid"] = True
     moved = {"yOffset": {"expr": "datum.offset"}}
     ticks = _layer("tick", moved | {"color": INK, "opacity": 0.3, "size": 10}, x=x, y=y)
     if plot.kind == "bars":
@@ -235,7 +242,7 @@ _KINDS: dict[Kind, Callable[[Plot], Spec]] = {
 
 
 def spec(plot: Plot) -> Spec:
-    """Whoever draws it gives the width."""
+    """Whoever draws it gives the `width`, and the same number as the parameter `room`."""
     return {
         "autosize": {"type": "fit-x", "contains": "padding"},
         "config": CONFIG,

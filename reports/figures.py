@@ -125,9 +125,8 @@ class Figure(BaseModel):
             named = {"name": f"panel{index}", "title": plot.title}
             panels.append(panel | named | {"data": data, "width": SAVED_WIDTH})
         title = {"text": self.title, "subtitle": textwrap.wrap(self.caption, 100), "offset": 12}
-        return {"concat": panels, "columns": 2, "title": title, "config": config} | {
-            "background": "white"
-        }
+        look = {"title": title, "config": config, "background": "white", "columns": 2}
+        return look | {"concat": panels, "params": [{"name": "room", "value": SAVED_WIDTH}]}
 
     def _repr_svg_(self) -> str | None:
         return self._picture("svg").decode() if self.rows else None

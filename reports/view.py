@@ -9,6 +9,7 @@ from paperclaims.reports import wording
 from paperclaims.reports.results import VERDICTS, Check, PaperInfo, Result, Run
 
 MAIN_CLAIMS = 3  # shown for a paper that names none
+LONGEST_LIST = 90  # characters
 
 
 class Finding(NamedTuple):
@@ -77,6 +78,12 @@ class Claim:
         return subjects
 
 
+def _models_of(results: list[Result]) -> str:
+    """In brackets, if they are few enough to name."""
+    names = "; ".join(dict.fromkeys(r.group for r in results if r.group and r.measured))
+    return f" ({names})" if 0 < len(names) <= LONGEST_LIST else ""
+
+
 @dataclass
 class Paper:
     id: str
@@ -110,7 +117,8 @@ class Paper:
             for kind in self.evidence:
                 claims = (claim for claim in self.claims if claim.lead.ours == ours)
                 if results := [result for claim in claims for result in claim.on(kind)]:
-                    lines.append(f"{opening} {self.name_of(kind)}: {wording.tally(results)}")
+                    where = self.name_of(kind) + _models_of(results) * (not ours)
+                    lines.append(f"{opening} {where}: {wording.tally(results)}")
         again = (r.measured for claim in self.claims for r in claim.on("replication"))
         if self.info.replicable and not any(again):
             lines.append("Nothing here was measured again on the paper's own models.")

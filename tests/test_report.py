@@ -157,6 +157,13 @@ def test_a_claims_heat_map_keeps_repeated_tokens_apart(visit):
     page = visit("odd_names")
     assert page.locator("#odd_names .result .mark-rect.role-mark path").count() == 6
     assert labels(page, "#odd_names .result")[:3] == ["0: ·the", "1: </script>", "2: ·the"]
+    cell, label = (
+        page.locator(f"#odd_names .result {part}").nth(1).bounding_box()
+        for part in (".mark-rect.role-mark path", ".role-axis-label text")
+    )
+    assert cell["x"] + cell["width"] / 2 == pytest.approx(label["x"] + label["width"] / 2, abs=3)
+    assert page.get_attribute("#odd_names .role-legend-gradient path", "fill").startswith("url(#")
+    assert "file:" not in download(page, "#odd_names .result [data-save=svg]")[1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,11 @@ const drawn = new Map();
 let queue = Promise.resolve();
 
 const chartIn = (element) => data.charts[element.dataset.chart];
-const embed = (element, spec) => vegaEmbed(element, structuredClone(spec), { actions: false, renderer: "svg", tooltip: false });
+
+function embed(element, spec, width) {
+  const sized = { ...structuredClone(spec), width, params: [{ name: "room", value: width }] };
+  return vegaEmbed(element, sized, { actions: false, renderer: "svg", tooltip: false });
+}
 
 function showTip(chart, event, item) {
   const keys = Object.keys(chart.titles).filter((key) => item?.datum?.[key] != null);
@@ -21,7 +25,9 @@ async function draw(element) {
   const [chart, width, before] = [chartIn(element), element.clientWidth, drawn.get(element)];
   if (!width || width === before?.width) return;
   before?.finalize();
-  const { view, finalize } = await embed(element, { ...chart.spec, width });
+  const { view, finalize } = await embed(element, chart.spec, width);
+  // Vega refers to a gradient by the page's whole address, which breaks on a bare "#" or a bracket.
+  for (const bar of all('[fill^="url("]', element)) bar.setAttribute("fill", bar.getAttribute("fill").replace(/\(.*#/, "(#"));
   drawn.set(element, { width, finalize });
   // A tap gives a click, and no movement.
   for (const type of ["pointermove", "click"]) view.addEventListener(type, (event, item) => showTip(chart, event, item));
@@ -46,8 +52,8 @@ const widths = new ResizeObserver((entries) => {
 });
 
 async function saveSvg(chart) {
-  const alone = { width: SAVED_WIDTH, padding: 12, background: "white", title: { ...chart.heading, offset: 12 } };
-  const { view, finalize } = await embed(document.createElement("div"), { ...chart.spec, ...alone });
+  const alone = { padding: 12, background: "white", title: { ...chart.heading, offset: 12 } };
+  const { view, finalize } = await embed(document.createElement("div"), { ...chart.spec, ...alone }, SAVED_WIDTH);
   save(`${chart.file}.svg`, "image/svg+xml", await view.toSVG());
   finalize();
 }
