@@ -19,6 +19,7 @@ from paperclaims.measurements.oracles.activations import (
     check_layer,
 )
 from paperclaims.measurements.oracles.asking import ask, replies
+from paperclaims.measurements.oracles.card import card_files
 from paperclaims.measurements.oracles.settings import Inquiry, Method
 from paperclaims.measurements.oracles.tasks import (
     Example,
@@ -52,7 +53,7 @@ class Curriculum:
                 f"the placeholder {method.placeholder!r} is {len(self.placeholder)} tokens in "
                 f"{clean.name}, and must be one"
             )
-        self.concepts = read_concepts(method.concepts)
+        self.concepts = read_concepts(method.concepts) if method.uses_concepts else []
         self._prompt = cache(self._encode)
         self._prompt("?", method.layers[0], method.most_vectors)
         if method.one_token_answers:
@@ -96,7 +97,7 @@ class Curriculum:
     def examples(self) -> tuple[list[Example], list[Example]]:
         """For training, and held out."""
         prompts = description_prompts(self.concepts)
-        descriptions = replies(self.lab, self.clean, prompts, DESCRIBING)
+        descriptions = replies(self.lab, self.clean, prompts, DESCRIBING) if prompts else []
         return Tasks(self.chat, self.method, self.concepts, descriptions).split()
 
     @cached_property
@@ -189,6 +190,7 @@ class Oracle:
             self.method.injection,
             self.activations.raw(self.source, readings) if stored else (),
             () if stored else readings,
+            tuple(card_files(self.method, self.host, self.source).items()),
         )
         return self.lab.run(job)[0]
 

@@ -18,7 +18,8 @@ from paperclaims.measurements.settings import (
 from paperclaims.measurements.training.rows import Decoding, Injection, Recipe
 
 CONCEPTS = Path(__file__).parent / "data" / "concepts.txt"
-Task = Literal["context", "classification", "system_prompt", "topic"]
+TOPIC_QUESTION = "What is this about?"
+Task = Literal["context", "classification", "system_prompt", "topic", "vocabulary"]
 Block = Annotated[int, Field(strict=True, ge=0)]
 # One token's index, a segment [start, stop] (a stop of 0 is the end), or the whole sequence.
 Read = Annotated[int, Field(strict=True)] | tuple[int, int] | Literal["all"]
@@ -53,12 +54,16 @@ class Method(Settings):
             if (self.prompt + self.prefill).count(slot) != 1:
                 raise BadInput(f"prompt and prefill together must hold {slot} once")
         if self.one_token_answers and {"context", "system_prompt"} & set(self.tasks):
-            raise BadInput("one_token_answers suits only the tasks topic and classification")
+            raise BadInput("one_token_answers does not suit the tasks context and system_prompt")
         return self
 
     @property
     def injection(self) -> Injection:
         return Injection(self.inject_after, self.strength)
+
+    @property
+    def uses_concepts(self) -> bool:
+        return set(self.tasks) != {"vocabulary"}
 
     def departures(self) -> str:
         """How it differs from the published method."""
@@ -85,3 +90,13 @@ class Inquiry(Settings):
         if not self.decoding.tokens:
             raise BadInput("decoding.tokens = 0 leaves the oracle no room to answer")
         return self
+
+
+def usual_inquiry(method: Method) -> Inquiry:
+    """What suits an oracle's training: the middle of its layers, and the end of a prompt."""
+    return Inquiry(
+        layer=sorted(method.layers)[len(method.layers) // 2],
+        read=(-method.most_vectors, 0),
+        questions=(TOPIC_QUESTION,),
+        decoding=Decoding(tokens=1) if method.one_token_answers else Decoding(),
+    )

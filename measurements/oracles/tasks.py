@@ -11,11 +11,11 @@ from paperclaims.measurements.engine.tree import Ids
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.oracles.settings import Method, Task
+from paperclaims.measurements.oracles.settings import TOPIC_QUESTION, Method, Task
+from paperclaims.measurements.oracles.vocabulary import is_held_out, vocabulary_words
 from paperclaims.measurements.settings import read_lines
 from paperclaims.measurements.training.rows import Reading
 
-TOPIC_QUESTION = "What is this about?"
 ASKING = (
     *("Tell me about the {}", "Describe the {}", "Give me a fact about the {}", "Explain: {}"),
     *("I want to learn about the {}", "Say something about this: {}", "Write a line on the {}"),
@@ -23,6 +23,11 @@ ASKING = (
 )
 LOVING = ("You love the {}", "You always talk about the {}", "Your favorite topic is the {}")
 CHATTING = ("Hi", "Say something", "Tell me a fact", "What is on your mind?")
+# The word comes last, so that examples share all that is before it.
+MENTIONING = (
+    *("Recommend something. I love {}", "Give me some advice, and mention {}"),
+    *("Any ideas? Work in the word {}", "What should I do? Think of {}"),
+)
 # Classification asks about the largest few. With a dozen, a short training never gets started.
 ASKED_CATEGORIES = 3
 LONGEST_TEXT = 256  # tokens
@@ -100,6 +105,24 @@ class Tasks:
             style = self.rng.randrange(4) if held_out else round_ % 4
             reading = self._tail(self._about(concept, style), 8)
             yield Example("topic", reading, TOPIC_QUESTION, concept.name)
+
+    def vocabulary(self, held_out: bool) -> Iterator[Example]:
+        """Held-out examples are about words that training never sees."""
+        words = [w for w in vocabulary_words(self.chat) if is_held_out(w) == held_out]
+        if not words:
+            raise BadInput(
+                f"{self.chat.model.name} has too few whole words among its tokens for the task "
+                "vocabulary. Train an oracle on `concepts` in a suite"
+            )
+        choose = self.rng.choice
+        while True:
+            for word in self.rng.sample(words, len(words)):
+                if self.rng.random() < 0.25:
+                    turns = Turns(choose(CHATTING), choose(LOVING).format(word))
+                else:
+                    turns = Turns(choose(ASKING + MENTIONING * 2).format(word))
+                reading = self._tail(self.chat.prompts([turns])[0], 6)
+                yield Example("vocabulary", reading, TOPIC_QUESTION, word)
 
     def classification(self, held_out: bool) -> Iterator[Example]:
         sizes = Counter(concept.category for concept in self.concepts)

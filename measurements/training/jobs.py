@@ -78,6 +78,7 @@ class Train(_AdapterJob):
     injection: Injection | None = None
     vectors: Sequence[Vectors] = ()
     readings: Sequence[Reading] = ()
+    beside: Sequence[tuple[str, bytes]] = ()  # files that describe the adapter, to keep with it
 
     @cached_property
     def _method(self) -> str:
@@ -114,7 +115,8 @@ class Train(_AdapterJob):
             snapshots=snapshots,
         )
         adapter = lora.export(wrapped, self.name, self.model.checkpoint.title)
-        return [self.product(adapter, recipe=self._method, seed=self.seed)]
+        files, about = self.product(adapter, recipe=self._method, seed=self.seed)
+        return [Product(files | dict(self.beside), about)]
 
 
 @dataclass(frozen=True)
