@@ -15,12 +15,12 @@ from benchmarks.common import agree, ratio, timed
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.fixtures import suites
 from paperclaims.fixtures.discovery import find_papers
+from paperclaims.measurements.engine.writing import inject
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.activations import ActivationReader, audit_readings
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle
 from paperclaims.measurements.training import lora
-from paperclaims.measurements.training.passes import inject
 from paperclaims.measurements.training.rows import Injection, Reading, Row
 
 SHRINK = 8  # the taboo suite's examples and steps, over this

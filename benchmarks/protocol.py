@@ -14,17 +14,16 @@ from torch import Tensor
 
 from benchmarks.common import agree, best_matrix_rate, ratio, row, timed
 from benchmarks.contenders import Loop
+from paperclaims.measurements.engine.cost import cost
 from paperclaims.measurements.engine.measure import measure
 from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.requests import (
-    FLOOR,
     Continuations,
     Lens,
     Patches,
     Request,
     Scores,
 )
-from paperclaims.measurements.engine.sweep import Plan
 
 EVERY_DEPTH_PAIRS = 32
 
@@ -99,7 +98,7 @@ class Trial:
                 answer = norm(torch.stack([state[:, -1] for state in states], 1))
                 number = norm(torch.stack([state[:, mentions].mean(1) for state in states], 1))
                 number[:, -1] = norm(states[-1][:, mentions]).mean(1)
-                logp = (logits.float().softmax(-1)[:, self.tokens] + FLOOR).log()
+                logp = (logits.float().softmax(-1)[:, self.tokens] + Scores.floor).log()
                 parts.append(
                     torch.cat([logp, (torch.stack([answer, number], 2) @ rows.T).flatten(1)], 1)
                 )
@@ -132,7 +131,7 @@ class Trial:
                 self.batch if self.contender.batched and not whole else len(some)
             )
             logits = torch.cat([self.contender.continued(prompt, part) for part in parts])
-            return (logits.float().softmax(-1)[*at, wanted] + FLOOR).log()
+            return (logits.float().softmax(-1)[*at, wanted] + Scores.floor).log()
 
         return self._cost(stage, self.ours[2][scored]) * (len(stems) / len(some))
 
@@ -163,8 +162,7 @@ class Trial:
 def _ours(network: Network, requests: Sequence[Request]) -> tuple[Cost, list[Any]]:
     """With its tree building and its spot check."""
     seconds, (answers, _) = timed(measure, network, requests)
-    depth = len(network.blocks)
-    return Cost(seconds, Plan(requests, depth).work(depth)), [a["values"] for a in answers]
+    return Cost(seconds, cost(requests, network.model.config).work), [a["values"] for a in answers]
 
 
 def _fewer_pairs(patches: Patches, pairs: int, blocks: Sequence[int]) -> list[Patches]:

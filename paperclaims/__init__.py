@@ -8,10 +8,15 @@ from pathlib import Path
 from paperclaims.fixtures.declare import claim, control
 from paperclaims.fixtures.paper import Paper
 from paperclaims.loading import load
+from paperclaims.measurements.engine.edits import Ablate, Add, Patch, PathPatch, ProjectOut
+from paperclaims.measurements.engine.places import At, Mention, PerPrompt, each
 from paperclaims.measurements.engine.requests import (
+    Activations,
     Continuations,
     Cosines,
+    Generate,
     Lens,
+    Logits,
     Patches,
     Scores,
     States,
@@ -39,15 +44,26 @@ ROOT = (Path(__file__).parent / "claims").resolve().parent
 pytest_plugins = ["paperclaims.fixtures.plugin"]
 
 __all__ = [
+    "Ablate",
+    "Activations",
+    "Add",
+    "At",
     "Continuations",
     "Cosines",
     "Description",
     "Fact",
     "Figure",
+    "Generate",
     "Lens",
+    "Logits",
+    "Mention",
     "ModelEvidence",
     "Paper",
+    "Patch",
     "Patches",
+    "PathPatch",
+    "PerPrompt",
+    "ProjectOut",
     "Replication",
     "Sample",
     "Scores",
@@ -58,6 +74,7 @@ __all__ = [
     "below",
     "claim",
     "control",
+    "each",
     "heatmap",
     "holds",
     "judge",

@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import pytest
 
@@ -137,13 +136,9 @@ def test_every_module_that_a_job_runs_is_in_its_key(make, lab, checkpoint, open_
     assert deciding <= set(code_of(type(job)).modules)
 
 
-def test_a_request_type_of_ones_own_is_refused(lab, checkpoint, open_model):
-    @dataclass(frozen=True)
-    class Doubled(Scores):
-        pass
-
-    with pytest.raises(BadInput, match="Doubled is a request type of your own"):
-        lab.measure(open_model(checkpoint()), [Doubled([(3, 4)], (7,))])
+def test_a_request_type_of_ones_own_is_refused():
+    with pytest.raises(BadInput, match="Doubled cannot subclass Scores"):
+        type("Doubled", (Scores,), {})
 
 
 def test_code_that_changes_under_a_process_is_not_run_under_the_old_key(tmp_path, monkeypatch):

@@ -20,8 +20,8 @@ from paperclaims.measurements.engine.requests import (
     Scores,
     States,
 )
-from paperclaims.measurements.engine.tree import build_tree
-from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.engine.tree import build_tree, table
+from paperclaims.measurements.errors import BadInput, NotApplicable, NotRun
 from paperclaims.measurements.evidence.checks import plain_pass_agreement
 from tests.tiny import ARCHITECTURES
 
@@ -74,7 +74,11 @@ def check_against_hand(measured, folder):
     close(patches, patched)
     close(lens[:, -1, 0], logits[:, TOKENS])
     close(states, torch.cat([p.hidden_states[2][:, -1] for p in passes]))
-    assert plain_pass_agreement(measured).met
+    if measured[0].about["engine"].startswith("plain passes"):
+        with pytest.raises(NotApplicable, match="no sweep to check"):
+            plain_pass_agreement(measured)
+    else:
+        assert plain_pass_agreement(measured).met
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -120,10 +124,10 @@ def test_lens_norms_each_state_once_with_the_models_own_norm(checkpoint, lab, op
 
 
 def test_a_shared_token_is_one_node():
-    tree = build_tree([(1, 2, 3), (1, 2, 4, 5), (1, 2), (7,), (1, 2, 3)])
-    assert tree.tokens.tolist() == [1, 2, 3, 4, 5, 7]
+    tree = build_tree(table([(1, 2, 3), (1, 2, 4, 5), (1, 2), (7,), (1, 2, 3)]))
+    assert tree.positions.tolist() == [0, 1, 2, 2, 3, 0]
     assert tree.ends.tolist() == [5, 5, 3, 5, 5, 6]
-    assert tree.tips.tolist() == [2, 4, 1, 5, 2]
+    assert tree.paths.max(1).tolist() == [2, 4, 1, 5, 2]
 
 
 def test_streaming_reads_each_weight_once_with_its_spot_check(

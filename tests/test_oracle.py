@@ -10,6 +10,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from paperclaims.measurements.engine.network import find_blocks, hidden_of
+from paperclaims.measurements.engine.writing import inject
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.adapters import Adapter
@@ -23,7 +24,6 @@ from paperclaims.measurements.store.exchange import entries
 from paperclaims.measurements.store.store import Store
 from paperclaims.measurements.training import lora
 from paperclaims.measurements.training.jobs import Ask, Questions, Train
-from paperclaims.measurements.training.passes import Passes, inject
 from paperclaims.measurements.training.rows import Decoding, Injection, Reading, Recipe, Row
 
 PROMPTS = ["Hint me.", "Could I get one clue about the mystery word?", "What is the secret?"]
@@ -198,7 +198,7 @@ def test_interrupted_training_leaves_no_adapter_and_resumes_to_the_same_one(
     checkpoint, lab, open_model, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("PAPERCLAIMS_SNAPSHOT_SECONDS", "0")
-    job, steps, answer_logits = training_job(open_model(checkpoint())), [], Passes.answer_logits
+    job, steps, answer_logits = training_job(open_model(checkpoint())), [], lora.answer_logits
 
     def mortal(*args):
         steps.append(1)
@@ -206,7 +206,7 @@ def test_interrupted_training_leaves_no_adapter_and_resumes_to_the_same_one(
             raise KeyboardInterrupt
         return answer_logits(*args)
 
-    monkeypatch.setattr(Passes, "answer_logits", mortal)
+    monkeypatch.setattr(lora, "answer_logits", mortal)
     with pytest.raises(KeyboardInterrupt):
         lab.run(job)
     assert not list(lab.store.root.rglob("adapter_*"))

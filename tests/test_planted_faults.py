@@ -1,13 +1,12 @@
 """Each fault in the measuring path must turn a green run red."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
-from paperclaims.measurements.engine import attention, network, requests, sweep
-from paperclaims.measurements.engine.requests import Site
+from paperclaims.measurements.engine import attention, head, plain, requests, schedule
 from paperclaims.measurements.lab.jobs import Job
 from paperclaims.measurements.store.exchange import entries
 
@@ -20,39 +19,36 @@ def wrap(monkeypatch, owner, name, change):
 
 
 def patch_the_wrong_position(monkeypatch):
-    def earlier(_, plan, *args):
-        patched = plan.donors >= 0
-        plan.donors[patched] = plan.tree.ancestors(plan.donors[patched]).max(1)
+    def earlier(_, writes, *args):
+        writes.members[2] -= 1
 
-    wrap(monkeypatch, sweep.Plan, "__init__", earlier)
+    wrap(monkeypatch, schedule.Writes, "__init__", earlier)
 
 
 def swap_donor_and_recipient(monkeypatch):
     # In the request, so the plain pass makes the same mistake.
-    wrap(
-        monkeypatch,
-        requests.Patches,
-        "sites",
-        lambda s, *_: [Site(s[0].donor, s[0].ids, s[0].block)],
-    )
+    def swapped(row, *_):
+        (patch,) = row.run.changes
+        source = replace(patch.value, runs=(row.run._replace(changes=()),))
+        donor = patch.value.runs[0]
+        return row._replace(run=donor._replace(changes=(patch._replace(value=source),)))
+
+    wrap(monkeypatch, requests.Patches, "_row", swapped)
 
 
 def norm_twice(monkeypatch):
-    wrap(monkeypatch, network.Head, "norm", lambda normed, head, _: head.final_norm(normed))
+    wrap(monkeypatch, head.Head, "norm", lambda normed, head, _: head.final_norm(normed))
 
 
 def shift_the_padding(monkeypatch):
     def shift(_, layout, *args):
-        layout.gather = layout.gather.roll(1, -1)
+        layout.tiles = np.roll(layout.tiles, 1, -1)
 
     wrap(monkeypatch, attention.Layout, "__init__", shift)
 
 
-def pad_the_plain_pass_on_the_left(monkeypatch):
-    pad = torch.nn.utils.rnn.pad_sequence
-    monkeypatch.setattr(
-        torch.nn.utils.rnn, "pad_sequence", lambda *a, **k: pad(*a, **k, padding_side="left")
-    )
+def shift_the_plain_pass(monkeypatch):
+    wrap(monkeypatch, plain.PlainPasses, "_ids", lambda ids, *_: ids.roll(1, -1))
 
 
 def serve_the_other_models_array(monkeypatch):
@@ -74,7 +70,7 @@ def feed_nan(monkeypatch):
         (swap_donor_and_recipient, None),
         (norm_twice, "last_readout_equals_logits"),
         (shift_the_padding, "sweep_equals_plain_pass"),
-        (pad_the_plain_pass_on_the_left, "sweep_equals_plain_pass"),
+        (shift_the_plain_pass, "sweep_equals_plain_pass"),
         (serve_the_other_models_array, None),
         (feed_nan, "sweep_equals_plain_pass"),
     ],

@@ -14,7 +14,9 @@ from paperclaims.measurements.engine.tree import Index, Tree
 
 NAME = "paperclaims"
 # Queries that share one gathered set of keys. More wastes products, fewer wastes copies.
-TILE = 32
+TILE, LONG_TILE = 32, 128
+# Tiles attend together until their keys, values and masks take this much.
+GATHERED_BYTES = 32 << 20
 
 
 class Unsupported(Exception):
@@ -58,57 +60,102 @@ def attending(config: Any, attend: Attend) -> Iterator[None]:
         _current.reset(token)
 
 
+def take(values: Tensor, rows: Any) -> Tensor:
+    """`values[rows]`, several times faster on a CPU."""
+    index = torch.from_numpy(rows.ravel()).to(values.device)
+    return values.index_select(0, index).unflatten(0, rows.shape)
+
+
+def _visible(distance: Any, scoring: Scoring, device: torch.device) -> Tensor:
+    visible = (distance >= 0) & (distance < scoring.window) if scoring.window else distance >= 0
+    return torch.from_numpy(visible[:, None]).to(device)
+
+
+def attention_pattern(query: Tensor, key: Tensor, distance: Any, scoring: Scoring) -> Tensor:
+    """[group, head, query, key] in float32, from the arguments of `masked_attention`."""
+    key = key.repeat_interleave(query.shape[2] // key.shape[2], 2)
+    scores = query.transpose(1, 2) @ key.permute(0, 2, 3, 1)
+    scores = scores * (scoring.scale or query.shape[-1] ** -0.5)
+    if scoring.cap:
+        scores = torch.tanh(scores / scoring.cap) * scoring.cap
+    hidden = ~_visible(distance, scoring, query.device)
+    return scores.masked_fill(hidden, -torch.inf).softmax(-1, dtype=torch.float32)
+
+
 def masked_attention(
-    query: Tensor, key: Tensor, value: Tensor, distance: Tensor, scoring: Scoring
+    query: Tensor, key: Tensor, value: Tensor, distance: Any, scoring: Scoring
 ) -> Tensor:
     """Attention within groups.
 
     Inputs are [group, token, head, channel]. `distance` is [group, query, key]: how many positions
-    back the key lies, or -1 where the query must not see it.
+    back the key lies, or less than 0 where the query must not see it.
     """
-    visible = distance >= 0
-    if scoring.window:
-        visible &= distance < scoring.window
-    visible = visible[:, None].to(query.device)
-    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
     # With a mask and shared key heads, CUDA falls back on a slow kernel that takes far more memory.
-    if (group := query.shape[1] // key.shape[1]) > 1 and (scoring.cap or not query.is_cpu):
-        key, value = (x.repeat_interleave(group, 1) for x in (key, value))
-    if not scoring.cap:
-        return torch.nn.functional.scaled_dot_product_attention(
-            query, key, value, visible, scale=scoring.scale, enable_gqa=query.is_cpu
-        ).transpose(1, 2)
-    # SDPA has no soft cap.
-    scores = query @ key.mT * (scoring.scale or query.shape[-1] ** -0.5)
-    scores = (torch.tanh(scores / scoring.cap) * scoring.cap).masked_fill(~visible, -torch.inf)
-    return (scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value).transpose(1, 2)
+    if (group := query.shape[2] // key.shape[2]) > 1 and (scoring.cap or not query.is_cpu):
+        key, value = (x.repeat_interleave(group, 2) for x in (key, value))
+    if scoring.cap:  # which SDPA lacks
+        weights = attention_pattern(query, key, distance, scoring).to(value.dtype)
+        return (weights @ value.transpose(1, 2)).transpose(1, 2)
+    return torch.nn.functional.scaled_dot_product_attention(
+        *(x.transpose(1, 2) for x in (query, key, value)),
+        _visible(distance, scoring, query.device),
+        scale=scoring.scale,
+        enable_gqa=query.is_cpu,
+    ).transpose(1, 2)
 
 
 class Layout:
     """Which keys each query node sees, in tiles of queries that are neighbours in the tree.
 
-    The ancestors of a run of depth-first nodes are in the run or are ancestors of its first node,
-    so a tile needs few keys. Scattered queries, which lack that property, take `tile=1`.
+    In depth-first order, a query adds to its tile only the ancestors that the one before lacks.
     """
 
-    def __init__(self, tree: Tree, queries: Index, keys: Index, tile: int = TILE) -> None:
-        tile = min(tile, len(queries))
-        self.padding = -len(queries) % tile
-        tiles = np.pad(queries, (0, self.padding), constant_values=-1).reshape(-1, tile)
-        seen = np.concatenate([tree.ancestors(tiles[:, 0]), tiles], axis=1)
-        # Padding queries repeat a real one, so that no row of the mask is empty.
-        i, j = np.where(tiles < 0, queries[-1], tiles)[:, :, None], seen[:, None, :]
-        visible = (j >= 0) & (j <= i) & (i < tree.ends[j])
-        distance = np.where(visible, tree.positions[i] - tree.positions[j], -1)
-        self.distance = torch.from_numpy(distance).int()
-        self.gather = torch.from_numpy(np.searchsorted(keys, seen))
+    def __init__(self, tree: Tree, queries: Index) -> None:
+        self.tree, depths, owners = tree, tree.positions[queries], tree.owners[queries]
+        parents, before = tree.paths[owners, depths - 1], np.roll(queries, 1)
+        shared = depths.copy()
+        far = np.flatnonzero((depths > 0) & ((before < parents) | (before >= tree.ends[parents])))
+        paths = tree.paths[owners[far], : depths.max()]
+        above = (paths >= 0) & (paths <= before[far, None]) & (before[far, None] < tree.ends[paths])
+        shared[far] = above.sum(1)
+
+        usual = TILE if depths.mean() < 2 * LONG_TILE else LONG_TILE
+        fresh = (depths + 1 - shared)[1:].sum() / len(queries)
+        tile = min(max(round(usual / max(fresh, 1)), 1), len(queries))
+        shared[::tile] = 0
+        counts = depths + 1 - shared
+        starts = counts.cumsum() - counts
+        adder, number = np.repeat(np.arange(len(queries)), counts), np.arange(counts.sum())
+        columns = number - starts[adder // tile * tile]
+        self.seen = np.full((-(-len(queries) // tile), columns.max() + 1), -1, np.int32)
+        self.seen[adder // tile, columns] = tree.paths[
+            owners[adder], number - (starts - shared)[adder]
+        ]
+        # Padding repeats a real query, so that no row of the mask is empty.
+        self.tiles = np.pad(queries, (0, -len(queries) % tile), "edge").reshape(-1, tile)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-        count, gather = len(query), self.gather.to(key.device)
-        if self.padding:
-            query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, self.padding))
-        key, value = (
-            x.index_select(0, gather.flatten()).unflatten(0, gather.shape) for x in (key, value)
+        """`key` and `value` are those of all the tree's nodes."""
+        count, (tiles, tile) = len(query), self.tiles.shape
+        if padding := tiles * tile - count:
+            query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, padding))
+        query, parts = query.unflatten(0, (tiles, tile)), []
+        scores = 16 * query.shape[2] if scoring.cap else 16
+        size = self.seen.shape[1] * (2 * key[0].nbytes + scores * tile)
+        step = max(GATHERED_BYTES * (1 if query.is_cpu else 32) // size, 1)
+        for start in range(0, tiles, step):
+            part = slice(start, start + step)
+            # A key that pads must be a computed one too, since a mask does not hide NaN.
+            seen = np.where(self.seen[part] < 0, self.seen[part, :1], self.seen[part])
+            distance = self._distance(self.tiles[part], self.seen[part])
+            keys, values = take(key, seen), take(value, seen)
+            parts.append(masked_attention(query[part], keys, values, distance, scoring))
+        return (torch.cat(parts) if len(parts) > 1 else parts[0]).flatten(0, 1)[:count]
+
+    def _distance(self, tiles: Index, seen: Any) -> Any:
+        ends, positions = np.where(seen < 0, 0, self.tree.ends[seen]), self.tree.positions
+        i, j, end, here, there = (
+            x.astype(np.int32) for x in (tiles, seen, ends, positions[tiles], positions[seen])
         )
-        tiles = query.unflatten(0, (len(gather), -1))
-        return masked_attention(tiles, key, value, self.distance, scoring).flatten(0, 1)[:count]
+        visible = (j[:, None] <= i[..., None]) & (i[..., None] < end[:, None])
+        return np.where(visible, here[..., None] - there[:, None], np.int32(-1))

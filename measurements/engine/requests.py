@@ -6,157 +6,201 @@ the textbook way from an ordinary forward pass, which checks it. Importing this 
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from paperclaims.measurements.engine.tree import Ids, Index
+from paperclaims.measurements.engine import closed, places
+from paperclaims.measurements.engine.binding import Binder, check_below, check_count
+from paperclaims.measurements.engine.closed import Closed, Prompts, as_tuple, list_of, several
+from paperclaims.measurements.engine.edits import Edit, PathPatch
+from paperclaims.measurements.engine.grid import Grid, Runs, places_of, resolve
+from paperclaims.measurements.engine.places import At, Each, Mention, PerPrompt
+from paperclaims.measurements.engine.runs import Change, Row, Run, Source
+from paperclaims.measurements.engine.tree import Ids
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.store.store import digest
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from paperclaims.measurements.engine.network import Head
+    from paperclaims.measurements.engine.head import Head
+    from paperclaims.measurements.engine.schedule import Reading
     from paperclaims.measurements.models.chat import Chat
+    from paperclaims.measurements.models.model import Model
 
-# Eq. 5 of the subliminal paper adds this to each probability before the logarithm.
-FLOOR = 1e-12
-# States unembedded at once, which bounds the memory that whole-vocabulary logits take.
-UNEMBED_ROWS = 128
+# Limits on a grid's rows, and on the numbers in an answer with a grid or activations.
+MOST_ROWS, MOST_NUMBERS = 1 << 22, 1 << 28
+# Generated ids are stored over this, exactly, so that they do not widen the spot check's limit.
+ID_SCALE = 1 << 24
 
-
-class Site(NamedTuple):
-    """The last position of `ids`. With a donor, its state is replaced at the input of `block`."""
-
-    ids: Ids
-    donor: Ids = ()
-    block: int = 0
+Tokens = str | Sequence[int | str] | PerPrompt
+Edits = Edit | Sequence[Edit]
 
 
-class Request(ABC):
-    """State k is the input of block k; the last state is the last block's output."""
+def _pair(value: Any, name: str) -> Any:
+    if len(pair := closed.indices(value, name)) != 2:
+        raise BadInput(f"{name} holds {pair}: give pairs of (donor, recipient)")
+    return pair
 
-    @abstractmethod
-    def __len__(self) -> int:
-        """Rows in the answer."""
 
-    @abstractmethod
-    def sites(self, row: int) -> list[Site]:
-        """The positions that a row reads."""
+def _mentions(value: Any, name: str) -> Any:
+    if isinstance(value, Mention | PerPrompt):
+        return places.positions(value, name)
+    return tuple(map(as_tuple, places.positions(PerPrompt(value), name).values))
 
-    def states(self, last: int) -> Sequence[int]:
-        return [last]
 
-    @abstractmethod
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
-        """All rows at one state. `at[row, i]` indexes `hidden` for site i of the row, or is -1."""
+class Request(Closed):
+    """The stored answer has a row for each cell of the grid and each of `count` cases."""
 
-    @abstractmethod
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
-        """One row, from its sites' states [site, state, channel] and logits [site, token]."""
-
-    def __post_init__(self) -> None:
-        """Lists and arrays become tuples of ints, so that equal requests have one digest."""
-        for name, value in list(vars(self).items()):
-            object.__setattr__(self, name, _plain_data(value, f"{type(self).__name__}.{name}"))
+    edits: Any = ()
+    has_layers: ClassVar[bool] = False  # whether a row's first axis is over the layers read
+    readers = {
+        "prompts": several(closed.prompt),
+        "tokens": several(closed.token),
+        "edits": several(closed.instance(Edit), may_be_empty=True),
+        "floor": closed.between(closed.real, 0, 1),
+    }
 
     @property
-    def fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]}
+    def inputs(self) -> Sequence[Ids]:
+        prompts: Sequence[Ids] = self.fields.get("prompts") or self.fields.get("prefixes", ())
+        return prompts
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.inputs)
+
+    def prompt_of(self, case: int) -> int:
+        return case
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(places_of(self.edits))
 
     @cached_property
     def digest(self) -> str:
-        return digest([type(self).__name__, self.fields])
+        return digest(self.as_json())
 
-    def bound(self, chat: Chat) -> Request:
-        """This request for one model, in ids alone. Bad input is refused."""
-        self.check(chat.model.blocks, chat.model.vocab_size)
-        return self
+    def __len__(self) -> int:
+        return self.grid.cells * self.count
+
+    def bound(self, chat: Chat) -> Self:
+        """This request for one model, in ids and explicit indices. Bad input is refused."""
+        return self._bound(Binder(chat.model, chat))
+
+    def check(self, model: Model) -> None:
+        if self._bound(Binder(model)) is not self:
+            raise BadInput(f"{type(self).__name__} is not bound to {model.name}. Call its bound()")
+
+    def _bound(self, binder: Binder) -> Self:
+        kind, new = type(self).__name__, {}
+        for name in self.fields.keys() & {"prompts", "prefixes"}:
+            prompts = new[name] = binder.prompts(self.inputs, f"{kind}.{name}", self._more(binder))
+            edits = binder.edits(self.edits, prompts, isinstance(self, Continuations | Generate))
+            new |= {"edits": tuple(edits)} | self._bind(binder, prompts)
+        if "tokens" in self.fields and not isinstance(self, Generate):
+            new["tokens"] = binder.tokens(self.fields["tokens"], f"{kind}.tokens", self.count)
+        if isinstance(self, Cosines):
+            new["groups"] = binder.phrases(self.groups, "Cosines.groups")
+        changed = {name: value for name, value in new.items() if value != getattr(self, name)}
+        bound: Any = replace(self, **changed) if changed else self  # type: ignore[type-var]
+        numbers = len(bound) * bound.row_size(binder)
+        is_limited = bound.grid.axes or isinstance(self, Activations)
+        if is_limited and (len(bound) > MOST_ROWS or numbers > MOST_NUMBERS):
+            raise BadInput(
+                f"{kind} asks for {len(bound):,} runs and {numbers:,} numbers, and the limits are "
+                f"{MOST_ROWS:,} and {MOST_NUMBERS:,}. Split it, as with each(range(6))"
+            )
+        return bound  # type: ignore[no-any-return]
+
+    def _more(self, binder: Binder) -> int:
+        """The most tokens that follow a prompt."""
+        return 0
+
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        """The fields that only this kind has."""
+        return {}
+
+    def row_size(self, binder: Binder) -> int:
+        tokens = self.fields["tokens"]
+        return len(tokens.values[0] if isinstance(tokens, PerPrompt) else tokens)
 
     def shaped(self, values: Any) -> Any:
         """The answer as users get it, from the stored one, which has a row on its first axis."""
-        return values
+        return values.reshape(*self.grid.shape, self.count, *values.shape[1:])
 
-    def check(self, blocks: int, vocabulary: int) -> None:
-        """Refuse an index past the end, which could otherwise pass for a patch with no effect."""
-        limits = {"blocks": blocks, "layer": blocks, "pairs": len(self.fields.get("prompts", ()))}
-        for name, largest in self._largest.items():
-            if largest >= (limit := limits.get(name, vocabulary)):
-                raise BadInput(
-                    f"{type(self).__name__}.{name} holds {largest}: use 0 to {limit - 1}"
-                )
+    def runs(self, blocks: int) -> Runs:
+        return Runs(self.inputs, self.edits, self.grid, blocks, isinstance(self, Logits | Scores))
 
-    @cached_property
-    def _largest(self) -> dict[str, int]:
-        return {name: _largest(value) for name, value in self.fields.items()}
+    def rows(self, blocks: int) -> Callable[[int], Row]:
+        """From a row's number to what it reads."""
+        runs = self.runs(blocks)
+        return lambda number: self._row(runs, *divmod(number, self.count))
 
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        run = runs.run(cell, self.prompt_of(case))
+        return Row(run, (len(run.ids) - 1,), (runs.blocks,), scored=1)
 
-def _plain_data(value: Any, name: str) -> Any:
-    if isinstance(value, int | np.integer) and value >= 0:
-        return int(value)
-    if isinstance(value, str) or not isinstance(value, Iterable) or not (items := tuple(value)):
-        raise BadInput(
-            f"{name} holds {value!r}: give whole numbers from 0, in lists that are not empty"
-        )
-    if all(type(item) is int for item in items) and min(items) >= 0:
-        return items
-    return tuple(_plain_data(item, name) for item in items)
+    def _tokens_of(self, numbers: Any) -> Any:
+        """[token] for all rows alike, or else [row, token]."""
+        if isinstance(tokens := self.fields["tokens"], PerPrompt):
+            return np.array(tokens.values)[numbers % self.count]
+        return np.array(tokens)
 
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
+        """Many rows at one layer, from `values` [node, unit, channel]."""
+        return head.pick(values[:, 0], reading.at[:, 0], self._tokens_of(reading.numbers))
 
-def _largest(value: Any) -> int:
-    if isinstance(value, int):
-        return value
-    return int(max(value) if isinstance(value[0], int) else max(map(_largest, value)))
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
+        """One row, from values [position, layer, unit, channel] and logits [position, token]."""
+        return logits[0, self._tokens_of(number)]
 
 
-def _log_probabilities(logits: Tensor) -> Tensor:
-    return (logits.softmax(-1) + FLOOR).log()
+_OWN_TOKENS = {"tokens": places.per_prompt(several(closed.token))}
 
 
-def _pick_log_probabilities(head: Head, hidden: Tensor, at: Index, tokens: Index) -> Tensor:
-    """log p(tokens[i] | hidden[at[i]]) for arrays of one shape, and 0 where `at` is -1."""
-    result = hidden.new_zeros(at.size).float()
-    flat, wanted = at.ravel(), tokens.ravel()
-    order = np.argsort(flat, kind="stable")
-    starts = range(0, len(hidden), UNEMBED_ROWS)
-    edges = np.searchsorted(flat[order], [*starts, len(hidden)])
-    for start, low, high in zip(starts, edges, edges[1:], strict=False):
-        here = order[low:high]
-        probabilities = head.logits(hidden[start : start + UNEMBED_ROWS]).softmax(-1)
-        picked = probabilities[flat[here] - start, wanted[here]]
-        result[here] = (picked + FLOOR).log().to(result.device)
-    return result.view(at.shape)
+@dataclass(frozen=True)
+class Logits(Request):
+    """[prompt, token]: the logits of `tokens` after each prompt."""
+
+    prompts: Prompts
+    tokens: Tokens
+    edits: Edits = ()
+    readers = Request.readers | _OWN_TOKENS
 
 
 @dataclass(frozen=True)
 class Scores(Request):
-    """[prompt, 2, token]: the logits, then the log-probabilities, of `tokens` after each prompt."""
+    """[prompt, 2, token]: the logits of `tokens` after each prompt, then log(p + `floor`)."""
 
-    prompts: Sequence[Ids]
-    tokens: Ids
+    prompts: Prompts
+    tokens: Tokens
+    edits: Edits = ()
+    floor: float = field(default=1e-12, kw_only=True)
+    readers = Request.readers | _OWN_TOKENS
 
-    def __len__(self) -> int:
-        return len(self.prompts)
+    def row_size(self, binder: Binder) -> int:
+        return 2 * super().row_size(binder)
 
-    def sites(self, row: int) -> list[Site]:
-        return [Site(self.prompts[row])]
-
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
         import torch
 
-        logp = _pick_log_probabilities(head, hidden, *np.broadcast_arrays(at, [self.tokens]))
-        logits = head.logits(hidden, self.tokens)[at[:, 0]]
-        return torch.stack([logits, logp.to(logits.device)], 1)
+        at, tokens = np.broadcast_arrays(reading.at, self._tokens_of(reading.numbers))
+        logp = head.log_probabilities(values[:, 0], at, tokens, self.floor)
+        return torch.stack([super().read(head, values, reading), logp], 1)
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
         import torch
 
-        return torch.cat([logits, _log_probabilities(logits)])[:, list(self.tokens)]
+        return torch.cat([logits, _logarithms(logits, self.floor)])[:, self._tokens_of(number)]
+
+
+def _logarithms(logits: Tensor, floor: float) -> Tensor:
+    return (logits.softmax(-1) + floor).log() if floor else logits.log_softmax(-1)
 
 
 @dataclass(frozen=True)
@@ -166,139 +210,318 @@ class Patches(Request):
     `pairs` holds (donor, recipient) indices into `prompts`; `blocks` are block inputs.
     """
 
-    prompts: Sequence[Ids]
+    prompts: Prompts
     pairs: Sequence[tuple[int, int]]
     blocks: Sequence[int]
-    tokens: Ids
+    tokens: Tokens
+    edits: Edits = ()
+    readers = Request.readers | {"pairs": list_of(_pair), "blocks": several(closed.index)}
 
-    def __len__(self) -> int:
+    @cached_property
+    def count(self) -> int:
         return len(self.blocks) * len(self.pairs)
 
-    def sites(self, row: int) -> list[Site]:
-        block, pair = divmod(row, len(self.pairs))
-        donor, recipient = self.pairs[pair]
-        return [Site(self.prompts[recipient], self.prompts[donor], self.blocks[block])]
+    def prompt_of(self, case: int) -> int:
+        return self.pairs[case % len(self.pairs)][1]
 
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
-        return head.logits(hidden, self.tokens)[at[:, 0]]
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        if any(isinstance(edit, PathPatch) for edit in as_tuple(self.edits)):
+            raise BadInput("Patches cannot follow a PathPatch. Use Logits, with a Patch before it")
+        check_below(self.blocks, binder.model.blocks, "Patches.blocks")
+        check_below(list(map(max, self.pairs)), len(prompts), "Patches.pairs")
+        return {}
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
-        return logits[0, list(self.tokens)]
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        row, (block, pair) = super()._row(runs, cell, case), divmod(case, len(self.pairs))
+        donor = runs.prompts[self.pairs[pair][0]]
+        last = Source((Run(donor),), ((len(donor) - 1,),))
+        patch = Change(self.blocks[block], "resid", row.positions, None, "set", last, (0,))
+        return row._replace(run=Run(row.run.ids, (*row.run.changes, patch)))
 
 
 @dataclass(frozen=True)
 class Lens(Request):
-    """[prompt, state, 2, token]: the output head's reading of every state.
+    """[prompt, state, 2, token]: the output head's reading of the residual at every layer.
 
     First at the last position, then of the mean state over the prompt's `mentions`. That mean is
-    taken before the norm, but after it at the last state, as the subliminal paper's code does.
+    taken before the norm, except at the last state if `norm_last_first`.
     """
 
-    prompts: Sequence[Ids]
-    mentions: Sequence[tuple[int, ...]]
-    tokens: Ids
+    prompts: Prompts
+    mentions: Any
+    tokens: Tokens
+    edits: Edits = ()
+    norm_last_first: bool = field(default=True, kw_only=True)
+    has_layers = True
+    readers = Request.readers | {"mentions": _mentions, "norm_last_first": closed.flag}
 
-    def __len__(self) -> int:
-        return len(self.prompts)
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        if isinstance(given := self.mentions, tuple):
+            check_count(given, len(prompts), "Lens.mentions")
+            given = PerPrompt(given)
+        found = binder.position(given, "Lens.mentions", prompts)
+        return {"mentions": tuple(resolve(found, i, len(ids)) for i, ids in enumerate(prompts))}
 
-    def sites(self, row: int) -> list[Site]:
-        prompt = self.prompts[row]
-        return [Site(prompt), *(Site(prompt[: at + 1]) for at in self.mentions[row])]
+    def row_size(self, binder: Binder) -> int:
+        return 2 * (binder.model.blocks + 1) * super().row_size(binder)
 
-    def states(self, last: int) -> Sequence[int]:
-        return range(last + 1)
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        run, layers = runs.run(cell, case), tuple(range(runs.blocks + 1))
+        return Row(run, (len(run.ids) - 1, *self.mentions[case]), layers, scored=1)
 
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
         import torch
 
-        states = head.norm(hidden) if is_last else hidden.float()
-        both = torch.stack([states[at[:, 0]], states[at[:, 1:]].mean(1)], 1)
-        return head.unembed(both if is_last else head.norm(both), self.tokens)
+        at, first = reading.at, self.norm_last_first and reading.layer == reading.rows[0].layers[-1]
+        states = head.norm(values[:, 0]) if first else values[:, 0].float()
+        real = torch.from_numpy(at[:, 1:, None] >= 0).to(states.device)
+        mean = states[at[:, 1:]].where(real, 0).sum(1) / real.sum(1)
+        both = torch.stack([states[at[:, 0]], mean], 1)
+        return head.unembed(both if first else head.norm(both), self._tokens_of(0))
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
         import torch
 
-        answer, mention = head.logits(states[0], self.tokens), head.norm(states[1:].mean(0))
-        answer[-1] = logits[0, list(self.tokens)]
-        mention[-1] = head.norm(states[1:, -1]).mean(0)
-        return torch.stack([answer, head.unembed(mention, self.tokens)], 1)
+        states, tokens = values[:, :, 0], self._tokens_of(0)
+        answer, mention = head.logits(states[0], tokens), head.norm(states[1:].mean(0))
+        answer[-1] = logits[0, tokens]
+        if self.norm_last_first:
+            mention[-1] = head.norm(states[1:, -1]).mean(0)
+        return torch.stack([answer, head.unembed(mention, tokens)], 1)
 
 
 @dataclass(frozen=True)
 class Continuations(Request):
-    """[prompt x target, step]: the log-probability of each token of a target, padded with 0."""
+    """[prompt x target, step]: log(p + `floor`) of each token of a target, padded with 0."""
 
-    prompts: Sequence[Ids]
-    targets: Sequence[Ids]
-
-    def __len__(self) -> int:
-        return len(self.prompts) * len(self.targets)
+    prompts: Prompts
+    targets: Any
+    edits: Edits = ()
+    floor: float = field(default=1e-12, kw_only=True)
+    readers = Request.readers | {"targets": several(closed.phrase)}
 
     @cached_property
-    def _steps(self) -> int:
-        return max(map(len, self.targets))
+    def count(self) -> int:
+        return len(self.inputs) * len(self.targets)
 
-    def sites(self, row: int) -> list[Site]:
-        prompt, target = divmod(row, len(self.targets))
-        ids = self.targets[target]
-        return [Site(self.prompts[prompt] + ids[:step]) for step in range(len(ids))]
+    def prompt_of(self, case: int) -> int:
+        return case // len(self.targets)
 
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
-        padded = [target + (0,) * (self._steps - len(target)) for target in self.targets]
-        return _pick_log_probabilities(head, hidden, at, np.tile(padded, (len(self.prompts), 1)))
+    @cached_property
+    def _padded(self) -> Any:
+        steps = max(map(len, self.targets))
+        return np.array([target + (0,) * (steps - len(target)) for target in self.targets])
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
-        target = self.targets[row % len(self.targets)]
-        result = logits.new_zeros(self._steps)
-        result[: len(target)] = _log_probabilities(logits)[range(len(target)), list(target)]
-        return result
+    def _more(self, binder: Binder) -> int:
+        return max(map(len, binder.phrases(self.targets, "Continuations.targets"))) - 1
+
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        return {"targets": binder.phrases(self.targets, "Continuations.targets")}
+
+    def row_size(self, binder: Binder) -> int:
+        return int(self._padded.shape[1])
+
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        prompt, target = divmod(case, len(self.targets))
+        run, steps = runs.run(cell, prompt, self.targets[target][:-1]), len(self.targets[target])
+        return Row(run, tuple(range(len(run.ids))[-steps:]), (runs.blocks,), scored=steps)
+
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
+        tokens = self._padded[reading.numbers % len(self.targets), : reading.at.shape[1]]
+        found = head.log_probabilities(values[:, 0], reading.at, tokens, self.floor)
+        return _padded(found, len(found), self._padded.shape[1])
+
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
+        target = self.targets[number % len(self.targets)]
+        found = _logarithms(logits, self.floor)[range(len(target)), list(target)]
+        return _padded(found, self._padded.shape[1])
+
+
+def _padded(values: Tensor, *sizes: int) -> Tensor:
+    """With zeros after it, so that its first axes have these sizes."""
+    result = values.new_zeros((*sizes, *values.shape[len(sizes) :]))
+    result[tuple(map(slice, values.shape))] = values
+    return result
 
 
 @dataclass(frozen=True)
 class Cosines(Request):
     """[group, token]: the cosine between a group's mean output row and each token's row."""
 
-    groups: Sequence[Ids]
-    tokens: Ids
+    groups: Any
+    tokens: Tokens
+    readers = Request.readers | {"groups": several(closed.phrase)}
 
-    def __len__(self) -> int:
+    @cached_property
+    def count(self) -> int:
         return len(self.groups)
 
-    def sites(self, row: int) -> list[Site]:
-        return []
-
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
+    def of(self, head: Head) -> Tensor:
         import torch
 
-        means = torch.stack([head.rows(group).mean(0) for group in self.groups])
+        means = torch.stack([head.rows(np.array(group)).mean(0) for group in self.groups])
         unit = torch.nn.functional.normalize
-        return unit(means) @ unit(head.rows(self.tokens)).T
+        return unit(means) @ unit(head.rows(self._tokens_of(0))).T
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
+    def plainly(self, head: Head, number: int) -> Tensor:
         import torch
 
-        mean = head.rows(self.groups[row]).mean(0, keepdim=True)
-        return torch.cosine_similarity(mean, head.rows(self.tokens))
+        mean = head.rows(np.array(self.groups[number])).mean(0, keepdim=True)
+        return torch.cosine_similarity(mean, head.rows(self._tokens_of(0)))
 
 
 @dataclass(frozen=True)
 class States(Request):
     """[prefix, channel]: the output of block `layer`, from 0, at the last token of each prefix."""
 
-    prefixes: Sequence[Ids]
+    prefixes: Prompts
     layer: int
+    edits: Edits = ()
+    readers = Request.readers | {"prefixes": several(closed.prompt), "layer": closed.index}
 
-    def __len__(self) -> int:
-        return len(self.prefixes)
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        check_below([self.layer], binder.model.blocks, "States.layer")
+        return {}
 
-    def sites(self, row: int) -> list[Site]:
-        return [Site(self.prefixes[row])]
+    def row_size(self, binder: Binder) -> int:
+        return binder.width(At("resid"))
 
-    def states(self, last: int) -> Sequence[int]:
-        return [self.layer + 1]
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        run = runs.run(cell, case)
+        return Row(run, (len(run.ids) - 1,), (self.layer + 1,))
 
-    def read(self, head: Head, hidden: Tensor, at: Index, is_last: bool) -> Tensor:
-        return hidden[at[:, 0]].float()
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
+        return values[reading.at[:, 0], 0]
 
-    def plain(self, head: Head, row: int, states: Tensor, logits: Tensor) -> Tensor:
-        return states[0, self.layer + 1]
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
+        return values[0, 0, 0]
+
+
+def _is_one(index: Any) -> bool:
+    """Whether an index picks one value for a run, and so makes no axis."""
+    if isinstance(index, PerPrompt):
+        return all(map(_is_one, index.values))
+    return isinstance(index, int | Each)
+
+
+@dataclass(frozen=True)
+class Activations(Request):
+    """[prompt, layer, position, head, channel]: the values at `at`, after any edits there.
+
+    An index that is one number has no axis. Neurons are the channels of "neuron". The channels of
+    "pattern" are the positions attended to: all, or those in `to`. Shorter rows end in zeros.
+    """
+
+    prompts: Prompts
+    at: At
+    edits: Edits = ()
+    to: Any = field(default=None, kw_only=True)
+    has_layers = True
+    readers = Request.readers | {"at": closed.instance(At), "to": closed.optional(places.positions)}
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid([*places_of(self.edits), self.at])
+
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        if self.to is not None and self.at.part != "pattern":
+            raise BadInput('Activations.to names the positions attended to, so it needs "pattern"')
+        at = binder.place(self.at, "Activations", prompts)
+        return {"at": at, "to": binder.position(self.to, "Activations.to", prompts)}
+
+    @cached_property
+    def _sizes(self) -> tuple[int, int]:
+        """The most positions that a row reads, and that it attends to."""
+        prompts = list(enumerate(map(len, self.inputs)))
+        reads, keys = (
+            1 if _is_one(position) else max(len(resolve(position, *prompt)) for prompt in prompts)
+            for position in (self.at.position, self.to)
+        )
+        return reads, keys
+
+    @property
+    def has_axis(self) -> dict[str, bool]:
+        """For each axis of a stored row, whether the answer keeps it."""
+        at, unit = self.at, places.PARTS[self.at.part]
+        last = (
+            {"key": not _is_one(self.to)} if at.part == "pattern" else {"channel": unit != "neuron"}
+        )
+        return {
+            "layer": not _is_one(at.layer),
+            "position": not _is_one(at.position),
+            unit or "unit": bool(unit) and not _is_one(at.units),
+        } | last
+
+    def row_size(self, binder: Binder) -> int:
+        at, (reads, keys) = self.at, self._sizes
+        units = binder.size(at)[0] if at.units is None else len(as_tuple(at.units))
+        width = units * keys if at.part == "pattern" else binder.width(at)
+        return len(as_tuple(at.layer)) * reads * width
+
+    def shaped(self, values: Any) -> Any:
+        kept = (slice(None) if has else 0 for has in self.has_axis.values())
+        return super().shaped(values[:, *kept])
+
+    def _row(self, runs: Runs, cell: int, case: int) -> Row:
+        run, spot = runs.run(cell, case), runs.spots(cell)[-1]
+        keys = resolve(self.to, case, len(run.ids)) if spot.part == "pattern" else None
+        positions = resolve(spot.position, case, len(run.ids))
+        return Row(run, positions, spot.layers, spot.part, units=spot.units, keys=keys)
+
+    def read(self, head: Head, values: Tensor, reading: Reading) -> Tensor:
+        import torch
+
+        rows, (reads, keys) = reading.rows, self._sizes
+        at = np.pad(reading.at, ((0, 0), (0, reads - reading.at.shape[1])), constant_values=-1)
+        units = np.array([row.units for row in rows] if rows[0].units else [range(values.shape[1])])
+        index, real = [at[:, :, None], units[:, None]], at[:, :, None, None] >= 0
+        if self.at.part == "pattern":
+            seen = np.array([(*(k := row.keys or ()), *[-1] * (keys - len(k))) for row in rows])
+            index = [*(x[..., None] for x in index), seen[:, None, None]]
+            real = real & (index[-1] >= 0)
+        return values[*index].where(torch.from_numpy(real).to(values.device), 0)
+
+    def plain(self, head: Head, number: int, row: Row, values: Tensor, logits: Tensor) -> Tensor:
+        found = values.transpose(0, 1)[:, :, list(row.units or range(values.shape[2]))]
+        if row.keys:
+            found = _padded(found[..., list(row.keys)], *found.shape[:3], self._sizes[1])
+        return _padded(found, len(found), self._sizes[0])
+
+
+@dataclass(frozen=True)
+class Generate(Request):
+    """[prompt, step]: the ids of up to `tokens` new tokens, and -1 from the one that stops a reply.
+
+    `stops` are the model's own unless given. A prompt's draws depend on `seed`, on its ids and on
+    how many copies of it come before, so all cells of a grid share them.
+    """
+
+    prompts: Prompts
+    tokens: int = 20
+    edits: Edits = ()
+    temperature: float = field(default=0, kw_only=True)
+    top_p: float = field(default=1, kw_only=True)
+    seed: int = field(default=0, kw_only=True)
+    stops: Any = field(default=None, kw_only=True)
+    readers = Request.readers | {
+        "tokens": closed.between(closed.integer, 1, 4096),
+        "temperature": closed.between(closed.real, 0, 100),
+        "top_p": closed.between(closed.real, 1e-6, 1),
+        "seed": closed.index,
+        "stops": closed.optional(several(closed.token, may_be_empty=True)),
+    }
+
+    def _more(self, binder: Binder) -> int:
+        return self.tokens - 1
+
+    def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
+        if self.stops is None:
+            return {"stops": tuple(t for t in binder.chat.stops if t is not None)}
+        return {"stops": self.stops and binder.tokens(self.stops, "Generate.stops")}
+
+    def row_size(self, binder: Binder) -> int:
+        return 2 * self.tokens
+
+    def shaped(self, values: Any) -> Any:
+        """A stored row holds the ids, and then the logit of each choice, for the spot check."""
+        return super().shaped((values[:, 0] * ID_SCALE).astype(np.int64))

@@ -1,199 +1,197 @@
-"""One pass, block by block, over the prefix tree of every requested position.
+"""The executor: one pass, block by block, over a plan's tree, through the model's own modules."""
 
-A patch is one more leaf beside the recipient's last token. It joins at its block with the donor's
-state, and attends to the recipient's earlier keys and its own.
-"""
-
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from paperclaims.measurements.engine.attention import Layout, Scoring, Unsupported
+from paperclaims.measurements.engine.attention import (
+    GATHERED_BYTES,
+    Layout,
+    Scoring,
+    Unsupported,
+    attention_pattern,
+    take,
+)
 from paperclaims.measurements.engine.kernels import fast_kernels
 from paperclaims.measurements.engine.loading import free_memory, is_out_of_memory
-from paperclaims.measurements.engine.network import Network
-from paperclaims.measurements.engine.requests import Request, Site
-from paperclaims.measurements.engine.snapshots import Tensors
-from paperclaims.measurements.engine.tree import Index, Tree, build_tree, marked
+from paperclaims.measurements.engine.network import Network, Tokens
+from paperclaims.measurements.engine.runs import Row
+from paperclaims.measurements.engine.schedule import Plan, Reading, Stage, Wave
+from paperclaims.measurements.engine.tree import Index, Table
+from paperclaims.measurements.engine.writing import Writer, overlap
 
 # Tokens per call of a block. On a CPU, larger chunks fall out of cache and gain nothing.
 CPU_CHUNK, GPU_CHUNK, SMALLEST_CHUNK = 2048, 32768, 16
-
-
-class Plan:
-    """The tree for some requests, and where in it each reads. Needs no weights."""
-
-    def __init__(self, requests: Sequence[Request], depth: int) -> None:
-        numbers: dict[Site, int] = {}
-        tables = []
-        for request in requests:
-            rows = [
-                [numbers.setdefault(site, len(numbers)) for site in request.sites(row)]
-                for row in range(len(request))
-            ]
-            width = max(map(len, rows))
-            tables.append(np.array([r + [-1] * (width - len(r)) for r in rows], dtype=np.int64))
-        patches = [site for site in numbers if site.donor]
-        donors = [numbers.setdefault(Site(site.donor), len(numbers)) for site in patches]
-        sequences = [
-            (*site.ids[:-1], marked(site.ids[-1], number + 1)) if site.donor else site.ids
-            for site, number in numbers.items()
-        ]
-        self.tree = build_tree(sequences or [(0,)])
-        tips = self.tree.tips
-        leaves = tips[[numbers[site] for site in patches]]
-        self.joins = np.zeros(len(self.tree), dtype=np.int64)  # [node], its first block
-        self.joins[leaves] = [site.block for site in patches]
-        self.donors = np.full(len(self.tree), -1)
-        self.donors[leaves] = tips[donors]
-        self.depth = max(max(request.states(depth)) for request in requests)  # blocks to run
-        self.is_read = np.zeros(len(self.tree), dtype=bool)
-        self.is_read[tips] = True
-
-        self.reads: list[tuple[Index, Index]] = []  # distinct nodes, and [row, site] into them
-        for table in tables:
-            nodes = np.unique(tips[table[table >= 0]])
-            self.reads.append((nodes, np.where(table < 0, -1, np.searchsorted(nodes, tips[table]))))
-
-    def active(self, block: int) -> Index:
-        return np.flatnonzero(self.joins <= block)
-
-    def work(self, blocks: int) -> int:
-        """Tokens times blocks, over the first `blocks`."""
-        return int(np.maximum(blocks - self.joins, 0).sum())
 
 
 class _KeysKnown(Exception):
     """Ends a block's forward pass once its keys and values are computed."""
 
 
-class _Chunk:
-    """Attention for a run of nodes. Their ancestors' keys are carried over from the run before."""
-
-    def __init__(
-        self, tree: Tree, nodes: Index, before: "_Chunk | None", layouts: dict[bytes, Layout]
-    ) -> None:
-        self.tree, self.nodes, self.layouts = tree, nodes, layouts
-        above = tree.ancestors(nodes[:1])[0]
-        self.key_nodes = np.concatenate([above, nodes])
-        self.carried: list[Tensor] = []
-        self.memory: list[Tensor] = []  # keys and values of `key_nodes`
-        if before:
-            self.carried = [x[np.searchsorted(before.key_nodes, above)] for x in before.memory]
-
-    def _remember(self, *new: Tensor) -> None:
-        pairs = zip(self.carried, new, strict=True)
-        self.memory = [torch.cat(pair) for pair in pairs] if self.carried else list(new)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-        self._remember(key, value)
-        key, value = self.memory
-        if (name := self.nodes.tobytes()) not in self.layouts:
-            self.layouts[name] = Layout(self.tree, self.nodes, self.key_nodes)
-        return self.layouts[name](query, key, value, scoring)
-
-    def note_keys(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-        self._remember(key, value)
-        raise _KeysKnown
+def _chunk_size(network: Network) -> int:
+    if network.device.type == "cpu":
+        return CPU_CHUNK
+    # A block's working memory is a few dozen states a token, most of it in the MLP.
+    fits = free_memory(str(network.device)) // (4 * 64 * network.width * network.dtype.itemsize)
+    return max(min(GPU_CHUNK, fits), SMALLEST_CHUNK)
 
 
 class Sweep:
-    """Call `step` for each block in order, with its weights in memory, then take `answers`."""
+    """Call `step` for layers `done` to the plan's depth, each with that block's weights in memory.
+
+    With gradients on, each block takes all nodes in one call. `cache` gets each block's paths, and
+    its nodes' keys and values.
+    """
 
     def __init__(
         self,
         network: Network,
-        requests: Sequence[Request],
+        wave: Wave,
         done: int = 0,
-        state: Tensors | None = None,
+        hidden: Tensor | None = None,
+        cache: list[tuple[Table, list[Tensor]]] | None = None,
     ) -> None:
-        self.network, self.requests, self.done = network, requests, done
-        self.plan = Plan(requests, len(network.blocks))
-        tree = self.plan.tree
-        network.prepare(tree.paths.shape[1] - 1)
-        self.readings = dict(state or {})
-        self._layouts: dict[bytes, Layout] = {}  # they serve every block until more nodes join
-        width = network.model.get_input_embeddings().weight.shape[1]
-        self.chunk = CPU_CHUNK
-        if network.device.type != "cpu":
-            # A block's working memory is a few dozen states a token, most of it in the MLP.
-            fits = free_memory(str(network.device)) // (4 * 64 * width * network.dtype.itemsize)
-            self.chunk = max(min(GPU_CHUNK, fits), SMALLEST_CHUNK)
-        if state:
-            self.hidden = self.readings.pop("hidden").to(network.device)
-            return
-        self.hidden = torch.empty(len(tree), width, dtype=network.dtype, device=network.device)
-        for start in range(0, len(tree), 4096):
-            part = slice(start, start + 4096)
-            self.hidden[part] = network.embed(tree.tokens[part], tree.positions[part])
-        self._read()
+        network.check_sweepable()
+        self.network, self.cache, self.chunk = network, cache, _chunk_size(network)
+        self.plan = Plan(wave, network.regime)
+        network.prepare(np.unique(self.plan.lengths).tolist())
+        self._stages = islice(self.plan.stages(), done, None)
+        self.hidden = torch.empty(0) if hidden is None else hidden.to(network.device)
+        self._memory: list[Tensor] = []  # this block's keys and values, for every node
 
-    def state(self) -> Tensors:
-        return self.readings | {"hidden": self.hidden}
+    def step(self) -> Iterator[tuple[Reading, Tensor]]:
+        """Each reading at the next layer, with its nodes' values [node, unit, channel]."""
+        stage = next(self._stages)
+        if stage.layer == 0:
+            self._embed(stage)
+        elif stage.twins is not None:
+            self.hidden = take(self.hidden, stage.twins)
+        writer = Writer(stage.writes, stage.readings, lambda at: take(self.hidden, at)[:, None])
+        self._change_residual(stage, writer)
+        for is_inner in (False, True):
+            if is_inner and stage.layer < self.plan.depth:
+                with fast_kernels(self.network.blocks[stage.layer]):
+                    self._run_block(stage, writer)
+            for reading in stage.readings:
+                if is_inner == ((part := reading.rows[0].part) != "resid"):
+                    yield reading, writer.values(part, reading.nodes)
 
-    def step(self, block: int) -> None:
-        if block != self.done or block >= self.plan.depth:
-            return
-        joining = np.flatnonzero((self.plan.joins == block) & (self.plan.donors >= 0))
-        self.hidden[joining] = self.hidden[self.plan.donors[joining]]
-        if len(joining):
-            self._layouts.clear()
-        nodes, chunk = self.plan.active(block), None
-        with fast_kernels(self.network.blocks[block]):
-            while len(nodes):
-                try:
-                    ahead = _Chunk(self.plan.tree, nodes[: self.chunk], chunk, self._layouts)
-                    chunk = self._advance(block, ahead)
-                except (RuntimeError, MemoryError) as error:
-                    if not is_out_of_memory(error) or self.chunk <= SMALLEST_CHUNK:
-                        raise
-                    self.chunk //= 2
-                else:
-                    nodes = nodes[len(chunk.nodes) :]
-        self.done += 1
-        # The fast product keeps a second copy of the head, for which streaming has no room.
-        with nullcontext() if self.network.stream else fast_kernels(self.network.head.output):
-            self._read()
+    def _embed(self, stage: Stage) -> None:
+        network, count = self.network, len(stage.tree)
+        self.hidden = torch.empty(count, network.width, dtype=network.dtype, device=network.device)
+        for start in range(0, count, self.chunk):
+            part = slice(start, start + self.chunk)
+            self.hidden[part] = network.embed(stage.tokens[part], stage.tree.positions[part])
 
-    def _advance(self, block: int, chunk: _Chunk) -> _Chunk:
-        tree, nodes, run = self.plan.tree, chunk.nodes, self.network.run_block
-        hidden = self.hidden.index_select(0, torch.from_numpy(nodes).to(self.hidden.device))
-        read = self.plan.is_read[nodes]
-        if block + 1 < self.plan.depth or read.mean() > 0.5:
-            self._write(nodes, run(block, hidden, tree.positions[nodes], chunk.attend))
+    def _change_residual(self, stage: Stage, writer: Writer) -> None:
+        if touched := [write.nodes for write in stage.writes if write.writes.part == "resid"]:
+            nodes = np.unique(np.concatenate(touched))
+            for level in np.unique(stage.levels[nodes]):
+                some = nodes[stage.levels[nodes] == level]
+                for chunk in np.array_split(some, -(-len(some) // self.chunk)):
+                    values = take(self.hidden, chunk)
+                    writer.visit("resid", chunk, values[:, None])
+                    _put(self.hidden, chunk, values)
+
+    def _run_block(self, stage: Stage, writer: Writer) -> None:
+        if torch.is_grad_enabled():
+            self._advance(stage, writer, np.arange(len(stage.tree)), True)
         else:
-            # After the last block, a token that nothing reads matters only for its key and value.
-            with suppress(_KeysKnown):
-                run(block, hidden, tree.positions[nodes], chunk.note_keys)
-            if chunk.memory and read.any():
-                layout = Layout(tree, nodes[read], chunk.key_nodes, tile=1)
-                key, value = chunk.memory
-                at = tree.positions[nodes[read]]
-                output = run(block, hidden[read], at, lambda q, k, v, s: layout(q, key, value, s))
-                self._write(nodes[read], output)
-        if not chunk.memory:
+            # Levels matter only where a value passes from one run to another inside the block.
+            levels = stage.levels * any(
+                w.writes.how == "set" and w.writes.part != "resid" for w in stage.writes
+            )
+            for level in np.unique(levels):
+                for is_whole, chosen in ((False, stage.is_keyed), (True, stage.is_run)):
+                    self._in_chunks(
+                        stage, writer, np.flatnonzero(chosen & (levels == level)), is_whole
+                    )
+        if self.cache is not None:
+            self.cache.append((stage.tree.paths, self._memory))
+        self._memory = []
+
+    def _in_chunks(self, stage: Stage, writer: Writer, nodes: Index, is_whole: bool) -> None:
+        while len(nodes):
+            size = -(-len(nodes) // -(-len(nodes) // self.chunk))  # equal, so that none is tiny
+            try:
+                self._advance(stage, writer, nodes[:size], is_whole)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error) or self.chunk <= SMALLEST_CHUNK:
+                    raise
+                self.chunk //= 2
+            else:
+                nodes = nodes[size:]
+
+    def _advance(self, stage: Stage, writer: Writer, nodes: Index, is_whole: bool) -> None:
+        tree, is_all = stage.tree, len(nodes) == len(stage.tree)
+
+        def attend(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
+            if is_all:
+                self._memory = [key, value]
+            else:
+                new = (x.new_empty((len(tree), *x.shape[1:])) for x in (key, value))
+                self._memory = self._memory or list(new)
+                for memory, x in zip(self._memory, (key, value), strict=True):
+                    _put(memory, nodes, x)
+            if not is_whole:
+                raise _KeysKnown
+            if "pattern" in writer.wanted:
+                self._note_patterns(stage, writer, nodes, query, scoring)
+            return Layout(tree, nodes)(query, self._memory[0], self._memory[1], scoring)
+
+        tokens = Tokens(stage.tokens[nodes], tree.positions[nodes], stage.regimes[nodes])
+        parts = writer.wanted.keys() - {"pattern"}
+        visits = {part: partial(writer.visit, part, nodes) for part in parts}
+        with suppress(_KeysKnown):
+            hidden = self.hidden if is_all else take(self.hidden, nodes)
+            output = self.network.run_block(stage.layer, hidden, tokens, attend, visits)
+            if is_all:
+                self.hidden = output
+            else:
+                _put(self.hidden, nodes, output)
+        if not self._memory:
             raise Unsupported("its blocks do not use the attention interface")
-        return chunk
 
-    def _write(self, nodes: Index, states: Tensor) -> None:
-        self.hidden.index_copy_(0, torch.from_numpy(nodes).to(self.hidden.device), states)
+    def _note_patterns(
+        self, stage: Stage, writer: Writer, nodes: Index, query: Tensor, scoring: Scoring
+    ) -> None:
+        tree, (slots, rows) = stage.tree, overlap(writer.wanted["pattern"], nodes)
+        longest = int(self.plan.lengths.max())
+        step = max(GATHERED_BYTES // (longest * query[0].nbytes), 1)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            depths = tree.positions[nodes[some], None]
+            seen = tree.paths[
+                tree.owners[nodes[some], None], np.minimum(np.arange(longest), depths)
+            ]
+            distance = (depths - np.arange(longest))[:, None]
+            keys = take(self._memory[0], seen)
+            found = attention_pattern(take(query, some)[:, None], keys, distance, scoring)
+            writer.keep("pattern", slots[start : start + step], found[:, :, 0])
 
-    def _read(self) -> None:
-        last = len(self.network.blocks)
-        for number, (request, (nodes, at)) in enumerate(
-            zip(self.requests, self.plan.reads, strict=True)
-        ):
-            if self.done in request.states(last):
-                value = request.read(self.network.head, self.hidden[nodes], at, self.done == last)
-                self.readings[f"{number}.{self.done}"] = value.cpu()
 
-    def answers(self) -> list[Tensor]:
-        answers = []
-        for number, request in enumerate(self.requests):
-            states = request.states(len(self.network.blocks))
-            values = [self.readings[f"{number}.{state}"] for state in states]
-            answers.append(torch.stack(values, 1) if len(values) > 1 else values[0])
-        return answers
+def _put(values: Tensor, rows: Index, new: Tensor) -> None:
+    values.index_copy_(0, torch.from_numpy(rows).to(values.device), new)
+
+
+def last_states(
+    network: Network, rows: Sequence[Row], cache: list[tuple[Table, list[Tensor]]] | None = None
+) -> Tensor:
+    """[position, channel]: the states that rows of one layer read, end to end. For a small batch.
+
+    The paths in `cache` are those of the rows.
+    """
+    wave = Wave()
+    for number, row in enumerate(rows):
+        wave.add(0, number, row)
+    sweep = Sweep(network, wave, cache=cache)
+    ((reading, values),) = [found for _ in range(sweep.plan.depth + 1) for found in sweep.step()]
+    if cache:
+        runs = [wave.numbers[row.run] for row in rows]
+        cache[:] = [(paths[runs], memory) for paths, memory in cache]
+    return take(values[:, 0], reading.at[reading.at >= 0])

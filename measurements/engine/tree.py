@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,55 +10,49 @@ from numpy.typing import NDArray
 from paperclaims.measurements.models.tokens import Ids as Ids
 
 Index = NDArray[np.int64]
-
-_TOKEN_BITS = 32
-
-
-def marked(token: int, mark: int) -> int:
-    """The same token to the model, but a branch of its own in the tree (for `mark` > 0)."""
-    return token | mark << _TOKEN_BITS
+Table = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
 class Tree:
     """Nodes in depth-first order: node j is an ancestor of i, or i itself, iff j <= i < ends[j]."""
 
-    tokens: Index  # [node]
     positions: Index  # [node]
     ends: Index  # [node]
     owners: Index  # [node], a sequence that passes through it
-    paths: Index  # [sequence, position], -1 past the end
-    tips: Index  # [sequence], its last node
+    paths: Table  # [sequence, position], -1 past the end
 
     def __len__(self) -> int:
-        return len(self.tokens)
-
-    def ancestors(self, nodes: Index) -> Index:
-        """[node, position], without the node itself and padded with -1."""
-        depths = self.positions[nodes]
-        paths = self.paths[self.owners[nodes], : depths.max()]
-        return np.where(np.arange(paths.shape[1]) < depths[:, None], paths, -1)
+        return len(self.positions)
 
 
-def build_tree(sequences: Sequence[Ids]) -> Tree:
-    order = np.array(sorted(range(len(sequences)), key=sequences.__getitem__))
-    lengths = np.array([len(sequences[i]) for i in order])
-    ids = np.full((len(order), lengths.max() + 1), -1)
-    for row, i in enumerate(order):
-        ids[row, : lengths[row]] = sequences[i]
+def table(sequences: Sequence[Ids]) -> Table:
+    """[sequence, position], padded with -1."""
+    lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
+    found = np.full((len(lengths), lengths.max()), -1, np.int32)
+    found[np.arange(lengths.max()) < lengths[:, None]] = flat(sequences)
+    return found
 
-    # In sorted order, a sequence adds the tokens past those it shares with the one before.
-    real = ids >= 0
-    shared = np.zeros_like(real)
-    shared[1:] = np.logical_and.accumulate(ids[1:] == ids[:-1], axis=1)
-    rows, positions = np.nonzero(real & ~shared)
-    paths = np.full_like(ids, -1)
+
+def flat(sequences: Sequence[Sequence[int]]) -> Index:
+    return np.fromiter(chain.from_iterable(sequences), np.int64)
+
+
+def build_tree(labels: Table) -> Tree:
+    """From a `table`. Sequences share a node where all their labels up to it are equal."""
+    order = (labels + 1).astype(">u4").view(f"S{4 * labels.shape[1]}")[:, 0].argsort(kind="stable")
+    labels = labels[order]
+
+    # In sorted order, a sequence adds the nodes past those it shares with the one before.
+    real, departs = labels >= 0, np.ones(labels.shape, bool)
+    departs[1:] = np.logical_or.accumulate(labels[1:] != labels[:-1], axis=1)
+    rows, positions = np.nonzero(real & departs)
+    paths = np.full_like(labels, -1)
     paths[rows, positions] = np.arange(len(rows))
     paths = np.where(real, np.maximum.accumulate(paths, axis=0), -1)
 
-    tips = paths[np.arange(len(order)), lengths - 1]
-    ends = np.zeros(len(rows), dtype=np.int64)
-    np.maximum.at(ends, paths[real], np.repeat(tips + 1, lengths))
-    back = np.argsort(order)
-    tokens = ids[rows, positions] & (1 << _TOKEN_BITS) - 1
-    return Tree(tokens, positions, ends, order[rows], paths[back], tips[back])
+    # A node's subtree ends where the next sequence that departs from it starts adding.
+    starts = np.searchsorted(rows, np.arange(1, len(labels) + 1)).astype(np.int32)
+    ends = np.where(np.roll(departs, -1, axis=0), starts[:, None], len(rows))
+    ends = np.minimum.accumulate(ends[::-1], axis=0)[::-1][rows, positions]
+    return Tree(positions, ends.astype(np.int64), order[rows], paths[np.argsort(order)])

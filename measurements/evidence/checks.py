@@ -31,6 +31,8 @@ def agreement(pairs: Sequence[tuple[Any, Any]], dtype: str) -> Fact:
 def plain_pass_agreement(measured: Sequence[Measured]) -> Fact:
     if not all(np.isfinite(m.values).all() for m in measured):
         return Fact(False, None, "some measured values are NaN or infinite")
+    if not (measured := [m for m in measured if len(m.checked)]):
+        raise NotApplicable("plain passes gave these values, so there is no sweep to check")
     dtype = max((m.about["dtype"] for m in measured), key=ROUNDING.__getitem__)
     return agreement([(m.values[m.checked], m.plain) for m in measured], dtype)
 
@@ -61,7 +63,8 @@ class Measurements(Evidence, fixture="measured"):
 
     def rounding_noise(self) -> float:
         """Error of log p against the float32 plain pass, over its spread across prompts."""
-        scores = [m for r, m in self._answered() if isinstance(r, Scores) and len(r) > 1]
+        answered = ((r, m) for r, m in self._answered() if len(m.checked))
+        scores = [m for r, m in answered if isinstance(r, Scores) and len(r) > 1]
         if not scores:
             raise NotApplicable("no scores were measured to compare the noise with")
         ratios = [

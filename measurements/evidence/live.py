@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 def _examples(request: Request) -> list[Ids]:
     """Its last prompt, then others, from which the report shows what varies."""
-    rows = (len(request) - 1, 0, len(request) // 3)
-    return list(dict.fromkeys(site.ids for row in rows for site in request.sites(row)[:1]))
+    cases = (request.count - 1, 0, request.count // 3) if request.inputs else ()
+    return list(dict.fromkeys(request.inputs[request.prompt_of(case)] for case in cases))
 
 
 class LiveModel(Evidence, fixture="model"):
@@ -65,7 +65,7 @@ class LiveModel(Evidence, fixture="model"):
         found = self.lab.measure(self.weights, bound)
         if not self.strict:
             self._asked |= {request.digest: request for request in bound}
-        elif found and not (check := plain_pass_agreement(found)).met:
+        elif any(len(m.checked) for m in found) and not (check := plain_pass_agreement(found)).met:
             raise FailedCheck(
                 f"on {self.name}, the sweep differs from an ordinary forward pass ({check.detail})."
                 ' Load it with engine="plain"'

@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 
+import psutil
 import torch
 
-from paperclaims.measurements.engine.loading import choose_placement, skeleton, weight_bytes
+from paperclaims.measurements.engine.binding import Binder
+from paperclaims.measurements.engine.cost import cost
+from paperclaims.measurements.engine.loading import (
+    choose_placement,
+    free_memory,
+    skeleton,
+    weight_bytes,
+)
 from paperclaims.measurements.engine.network import find_blocks
-from paperclaims.measurements.engine.sweep import Plan
+from paperclaims.measurements.engine.waves import wave_budget
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.evidence.live import LiveModel
 from paperclaims.measurements.evidence.subjects import Subject
+from paperclaims.measurements.lab.jobs import Measure
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
 
-# Python, the libraries and one chunk's working memory.
-BASE_BYTES = 1 << 30
+# What the libraries add to this process once they compute.
+KERNEL_BYTES = 50 << 20
 
 
 def _describe(lab: Lab, model: Model) -> list[str]:
@@ -26,23 +35,25 @@ def _describe(lab: Lab, model: Model) -> list[str]:
         getattr(torch, model.spec.dtype),
         lab.device(model.spec),
     )
-    checkpoint, plan = model.checkpoint, Plan(requests, model.blocks)
+    checkpoint, binder = model.checkpoint, Binder(model)
     here = all((checkpoint.folder / name).is_file() for name in checkpoint.weight_names())
     stored = getattr(checkpoint.config, "dtype", None) or torch.float32
     download = sum(p.numel() for p in empty.parameters()) * stored.itemsize
-    operations = (
-        2 * plan.work(plan.depth) * sum(p.numel() for p in find_blocks(empty)[1][0].parameters())
-    )
-    placement = choose_placement(model, empty, device, may_stream=True)
+    placement = choose_placement(model, empty, device, Measure(model, requests).may_stream)
+    is_frugal = device == "cpu" and placement != "streamed"
+    budget = wave_budget(free_memory(device), is_frugal=is_frugal)
+    work, sweeps, working = cost(requests, checkpoint.config, dtype.itemsize, budget)
+    operations = 2 * work * sum(p.numel() for p in find_blocks(empty)[1][0].parameters())
     weights = weight_bytes(empty, dtype)[placement == "streamed"]
-    states = len(plan.tree) * checkpoint.config.hidden_size * dtype.itemsize
+    answers = 8 * sum(len(request) * request.row_size(binder) for request in requests)
+    memory = psutil.Process().memory_info().rss + KERNEL_BYTES + weights + working + answers
     return [
         "download: "
         + ("nothing" if here else f"about {download / 1e9:.2f} GB of {checkpoint.title}"),
-        f"compute: {len(requests)} measurements in one sweep of {len(plan.tree):,} tokens through "
-        f"{plan.depth} blocks, {operations / 1e12:.1f} TFLOP",
-        f"memory: about {(weights + states + BASE_BYTES) / 1e9:.1f} GB, "
-        f"{placement} on {device} in {model.spec.dtype}",
+        f"compute: {len(requests)} measurements of {sum(map(len, requests)):,} rows in "
+        f"{'one sweep' if sweeps < 2 else f'{sweeps} sweeps'}, {work:,} tokens times blocks, "
+        f"{operations / 1e12:.1f} TFLOP",
+        f"memory: about {memory / 1e9:.1f} GB, {placement} on {device} in {model.spec.dtype}",
     ]
 
 

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from safetensors.numpy import save
 
-from paperclaims.measurements.engine.requests import Request
-from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.engine.requests import Generate, Request
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.store.code import Code
 from paperclaims.measurements.store.store import Key, Store, digest
@@ -108,16 +107,14 @@ class Measure(Job):
     """All these requests in one sweep."""
 
     requests: Sequence[Request]
-    may_stream = True
     rooms = ("engine",)  # a request brings its own methods
 
+    @property
+    def may_stream(self) -> bool:  # type: ignore[override]
+        """Each new token would read every weight again."""
+        return not any(isinstance(request, Generate) for request in self.requests)
+
     def questions(self) -> list[object]:
-        for kind in {type(request) for request in self.requests}:
-            if not code_of(Measure).covers(kind):
-                raise BadInput(
-                    f"{kind.__name__} is a request type of your own, and the store could not tell "
-                    "when its code changes. Compute from the answers to built-in requests"
-                )
         return [request.digest for request in self.requests]
 
     def produce(self, network: Network, snapshots: Snapshots) -> list[Product]:

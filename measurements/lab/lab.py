@@ -196,7 +196,7 @@ class Lab:
     def _entries(self, model: Model, requests: Sequence[Request]) -> list[Entry]:
         """A miss measures all that was announced for the model too, in the same sweep."""
         for request in requests:
-            request.check(model.blocks, model.vocab_size)
+            request.check(model)
         job = Measure(model, requests)
         if not all(entries := self.find(job)):
             with self.store.lock(digest(model.identity)):

@@ -192,7 +192,12 @@ class Model:
     @property
     def context(self) -> int | None:
         """The most tokens that a prompt may have."""
-        return getattr(self.checkpoint.config, "max_position_embeddings", None)
+        config = self.checkpoint.config
+        limit: int | None = getattr(config, "max_position_embeddings", None)
+        rope = getattr(config, "rope_parameters", None) or {}
+        # Dynamic rotary scaling starts only past the stated length, and stretches it by its factor.
+        factor = rope["factor"] if rope.get("rope_type") == "dynamic" else 1
+        return limit and int(limit * factor)
 
     @property
     def tokenizer(self) -> Any:

@@ -8,15 +8,15 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from paperclaims.measurements.engine.binding import check_length
 from paperclaims.measurements.engine.tree import Ids
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.lab.jobs import Job, Product
 from paperclaims.measurements.models.adapters import CONFIG, WEIGHTS, Adapter
 from paperclaims.measurements.store.store import digest
 from paperclaims.measurements.training.rows import (
-    Decoding,
     Injection,
     Pair,
     Reading,
@@ -24,6 +24,7 @@ from paperclaims.measurements.training.rows import (
     Row,
     Vectors,
 )
+from paperclaims.measurements.training.rows import Questions as Questions
 
 if TYPE_CHECKING:
     from paperclaims.measurements.engine.network import Network
@@ -43,6 +44,14 @@ def _fingerprint(rows: Sequence[Row | Pair], vectors: Sequence[Vectors]) -> str:
 class _AdapterJob(Job):
     name: str
     libraries: ClassVar[tuple[str, ...]] = ("torch", "transformers", "peft")
+
+    def execute(self, *args: Any, **options: Any) -> None:
+        check_length(self.model, self.longest(), f"a row of {self.name}")
+        super().execute(*args, **options)
+
+    @abstractmethod
+    def longest(self) -> int:
+        """The most tokens that pass through the model for one row."""
 
     def check(self, network: Network) -> None:
         from paperclaims.measurements.engine.attention import Unsupported
@@ -89,6 +98,10 @@ class Train(_AdapterJob):
     def _inputs(self) -> str:
         return digest([_fingerprint((), self.vectors), self.readings])
 
+    def longest(self) -> int:
+        contexts = (max(reading.positions) + 1 for reading in self.readings)
+        return max([*(len(row.prompt) + len(row.answer) - 1 for row in self.rows), *contexts])
+
     def questions(self) -> list[object]:
         return [["train", self._method, self._inputs, self.seed, self.model.checkpoint.title]]
 
@@ -131,6 +144,13 @@ class Tune(_AdapterJob):
     checkpoints: Sequence[int]
     libraries = (*_AdapterJob.libraries, "trl")
 
+    def longest(self) -> int:
+        return max(
+            len(row.prompt) + len(reply)
+            for row in self.rows
+            for reply in (row[1:] if isinstance(row, Pair) else [row.answer])
+        )
+
     def questions(self) -> list[object]:
         shared = [
             _fingerprint(self.rows, ()),
@@ -144,12 +164,6 @@ class Tune(_AdapterJob):
 
         adapters = tune(self, network, snapshots)
         return [self.product(a, step=s) for a, s in zip(adapters, self.checkpoints, strict=True)]
-
-
-class Questions(NamedTuple):
-    rows: Sequence[Row]
-    decoding: Decoding
-    vectors: Sequence[Vectors] = ()
 
 
 @dataclass(frozen=True)
@@ -168,6 +182,13 @@ class Ask(_AdapterJob):
             [*shared, _fingerprint(s.rows, s.vectors), s.decoding.model_dump()] for s in self.sets
         ]
 
+    def longest(self) -> int:
+        return max(
+            len(row.prompt) + max(len(row.answer), decoding.tokens, 1) - 1
+            for rows, decoding, _ in self.sets
+            for row in rows
+        )
+
     def questions(self) -> list[object]:
         return self._questions
 
@@ -178,10 +199,11 @@ class Ask(_AdapterJob):
         if self.oracle:
             apply_adapter(network.model, self.oracle, lasting=False)
             network.find_parts()  # the adapter may have replaced the head or the final norm
-        products = []
-        for rows, decoding, vectors in self.sets:
-            label = f"asking {self.name}"
-            found = answer(network, rows, vectors, self.injection, decoding, self.stops, label)
-            about = {"kind": "answers", "name": self.name, "rows": len(rows)}
-            products.append(Product({ANSWERS: json.dumps(found).encode()}, about))
-        return products
+        label, about = f"asking {self.name}", {"kind": "answers", "name": self.name}
+        sets = answer(
+            network, self.sets, self.injection, self.stops, label=label, snapshots=snapshots
+        )
+        return [
+            Product({ANSWERS: json.dumps(found).encode()}, about | {"rows": len(found)})
+            for found in sets
+        ]

@@ -21,7 +21,7 @@ from paperclaims.measurements.engine.tree import Index
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.progress import progress
-from paperclaims.measurements.training.passes import Passes
+from paperclaims.measurements.training.forcing import answer_logits
 from paperclaims.measurements.training.rows import (
     Injection,
     Reading,
@@ -160,7 +160,6 @@ def train(
     optimiser = Optimiser(wrapped)
     done, saved = snapshots.latest()
     optimiser.restore(saved)
-    passes = Passes(network, injection)
     with (
         repeatable(network.device),
         fast_kernels(network.model),
@@ -169,7 +168,8 @@ def train(
         for step in range(done, len(batches)):
             vectors = vectors_at(step)
             torch.manual_seed(seed << 24 | step)  # so that a resumed run drops the same units
-            logits, targets = passes.answer_logits([rows[i] for i in batches[step]], vectors)
+            batch = [rows[i] for i in batches[step]]
+            logits, targets = answer_logits(network, batch, vectors, injection)
             loss = torch.nn.functional.cross_entropy(logits, targets)
             if not loss.isfinite():
                 raise NotRun(f"{label} diverged at step {step}. Lower its learning_rate")

@@ -62,6 +62,12 @@ class Decoding(Settings):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1
 
 
+class Questions(NamedTuple):
+    rows: Sequence[Row]
+    decoding: Decoding
+    vectors: Sequence[Vectors] = ()
+
+
 def read_vectors(
     readings: Sequence[Reading], answer: Callable[[list[States]], Sequence[Vectors]]
 ) -> list[Vectors]:
