@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from paperclaims import Paper
+from paperclaims.fixtures import census
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.store.exchange import entries
 from paperclaims.measurements.store.store import Store
@@ -203,6 +204,17 @@ def test_a_claim_of_ones_own_owes_nothing_to_the_shipped_baselines(user):
     )
     assert user.command("test_mine.py", "--suite", "default", "-k", "no_claim") == 5
     assert "no longer measured" not in user.output
+
+
+def test_an_installed_papers_lost_claim_fails_only_a_run_of_that_paper(user, monkeypatch):
+    assert user.run("-k", "test_doubts", "--update-baseline") == 0
+    monkeypatch.setattr(census, "is_own", lambda file: "small" not in file.parts)
+    baseline = user.path / "my.baseline.json"
+    baseline.write_text(baseline.read_text().replace('"file": "small/test_small.py", ', ""))
+    user.replace("small/test_small.py", "test_doubts", "test_wonders")
+    assert user.run("-k", "test_echo") == 1
+    user.write("def test_sums():\n    pass\n")
+    assert user.run("--ignore", "small", paths=["."]) == 0
 
 
 def test_released_files_that_are_missing_or_modified_fail_only_require_all(user):
