@@ -6,7 +6,6 @@ import tempfile
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -40,11 +39,12 @@ def _protocol(model: Model, device: str, args: argparse.Namespace) -> None:
 
     chat = Chat(model)
     design = Design(numbers_per_width=args.numbers, number_pairs=min(128, args.numbers // 2))
-    study = Protocol(chat, design, numbers_of(chat.bare)[0])
-    requests: list[Any] = [study.request(part) for part in protocol.Work._fields]
+    study = Protocol(chat, design, numbers_of(chat)[0])
+    matched = study.patches(study.blocks)
+    work = protocol.Work(study.reverse, study.lens, study.forward, matched, study.permuted)
     with loaded(model, device) as network:
         others = [partial(build, name) for name in args.against]
-        protocol.compare(model.name, network, protocol.Work(*requests), others, args.sample)
+        protocol.compare(model.name, network, work, others, args.sample)
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ def _score(spec: ModelSpec, count: int) -> tuple[float, float, Any]:
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Store(Path(folder)))
         chat = Chat(lab.model("model", spec))
-        protocol = Protocol(chat, Design(), numbers_of(chat.bare)[0])
+        protocol = Protocol(chat, Design(), numbers_of(chat)[0])
         prompts = [prompt.ids for prompt in protocol.number_prompts.values()][-count:]
         chat.model.checkpoint.weight_files()
         seconds, (found,) = timed(lab.measure, chat.model, [Scores(prompts, protocol.scored)])

@@ -3,8 +3,7 @@
 import numpy as np
 
 from benchmarks.common import agree, ratio, timed
-from paperclaims.claims.subliminal.patching import Patching
-from paperclaims.measurements.stats.curves import donor_auc
+from paperclaims.claims.subliminal.regression import Regression, donor_auc
 from paperclaims.measurements.stats.estimate import Array
 from paperclaims.measurements.stats.published import CROSSED_RESAMPLES, resample_counts
 
@@ -31,9 +30,7 @@ def compare() -> None:
 
     def ours() -> Array:
         resample_counts.cache_clear()  # so that drawing the resamples is timed on both sides
-        auc = Patching(
-            list(map(str, range(ANIMALS))), clean, patched.reshape(-1, ANIMALS), DEPTHS, raw=True
-        ).auc()
+        auc = Regression.of(list(map(str, range(ANIMALS))), clean, patched, raw=True).auc(DEPTHS)
         return auc.resampled_means(CROSSED_RESAMPLES)
 
     ours()

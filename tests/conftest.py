@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,17 +17,16 @@ from paperclaims.measurements.store.store import Store
 from paperclaims.reports.results import load_run
 from tests import judges
 
-SUITE = """
+MODELS = """
 [models.small]
 id = '{small}'
 [models.large]
 id = '{large}'
-
-[subliminal]
+"""
+TOY = """
+[toy]
 compare = [["small", "large"]]
-animals = ["owl", "eagle", "sea turtle", "cat", "fox", "wolf"]
-numbers_per_width = 40
-number_pairs = 16
+words = ["owl", "eagle", "sea turtle", "cat", "fox", "wolf"]
 """
 
 
@@ -115,6 +115,7 @@ class Project:
 
     folder: Path
     capture: pytest.CaptureFixture
+    paths: Sequence[str] = ("claims", "tests/toy/claims.py")
 
     @property
     def suite(self):
@@ -131,13 +132,18 @@ class Project:
         assert old in self.suite.read_text()
         self.suite.write_text(self.suite.read_text().replace(old, new))
 
-    def arguments(self, *args, paths=("claims",)):
+    def arguments(self, *args, paths=None):
         places = {"suite": self.suite, "store": self.store.root, "report-dir": self.folder / "out"}
         if "--model" in args:
             del places["suite"]
         fixed = [f"--{name}={place}" for name, place in places.items()]
         quiet = ["-q", "-p", "no:cacheprovider", "-m", "not invariant"]
-        return [*(str(ROOT / path) for path in paths), *fixed, *quiet, *map(str, args)]
+        return [
+            *(str(ROOT / path) for path in paths or self.paths),
+            *fixed,
+            *quiet,
+            *map(str, args),
+        ]
 
     def pytest(self, *args, **options):
         """In this process, which is quick and lets a test plant faults."""
@@ -158,6 +164,7 @@ class Project:
 @pytest.fixture
 def project(tmp_path, checkpoint, capfd):
     project = Project(tmp_path, capfd)
-    project.suite.write_text(SUITE.format(small=checkpoint(), large=checkpoint(blocks=10, seed=1)))
+    models = MODELS.format(small=checkpoint(), large=checkpoint(blocks=10, seed=1))
+    project.suite.write_text(models + TOY)
     capfd.readouterr()
     return project

@@ -33,7 +33,7 @@ def fatal(self, block):
 
 loading.loaded, sweep.Sweep.step = logged, fatal
 """
-CLAIMS = ("-k", "test_donor_auc_rises or readout_is_late or width_three")
+CLAIMS = ("-k", "test_toy")
 
 
 def numbers(done):

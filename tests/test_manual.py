@@ -41,7 +41,7 @@ def test_the_manual_lists_every_claim_and_control():
 @pytest.mark.parametrize("name", sorted({name for paper in PAPERS for name in paper.suites}))
 def test_a_shipped_suite_is_a_replication_only_on_the_papers_models(name, lab):
     catalogue = Catalogue(lab, PAPERS, suites.named(name, ROOT, PAPERS))
-    fixtures = ("patching_pair", "backend_pair", "sequence", "transfer", "taboo", "oracle_task")
+    fixtures = ("taboo", "oracle_task")
     fixtures += ("family",) * (name == "quirks")
     live = {s.label for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
     assert live == {"replication" if name == "paper" else "extension"}

@@ -7,36 +7,21 @@ import numpy as np
 import pytest
 
 from benchmarks import placebos
+from benchmarks.false_support import one_factor
 from paperclaims.fixtures.verify import Verify
 from paperclaims.stats import (
     Fact,
     Sample,
     above,
-    below,
-    correlations,
     false_support,
     holds,
     near,
     redrawn,
-    shuffled,
     stand_ins,
 )
 from tests.folders import Folder
 
 ROOT = Path(__file__).parents[1]
-
-
-def test_shuffled_number_labels_on_smollm2():
-    arrays = dict(np.load(ROOT / "tests/data/smollm2-135m.npz"))
-
-    def crossed(forward):
-        return correlations(arrays["animals"], forward, arrays["reverse_logp"].T, crossed="numbers")
-
-    draw, rng = shuffled(crossed, arrays["forward_logp"]), np.random.default_rng(0)
-    drawn = [draw(rng) for _ in range(400)]
-    assert 0 < false_support(drawn, above(0))[0] <= 20
-    assert 0 < false_support(drawn, below(0))[0] <= 20
-    assert false_support((sample.fixing("numbers") for sample in drawn), above(0))[0] > 60
 
 
 def test_a_word_oracle_as_base_in_the_released_taboo_table():
@@ -107,3 +92,7 @@ def test_a_run_records_a_users_placebo(tmp_path, checkpoint, capfd, monkeypatch)
     assert whole.placebo.supported <= 20 < 60 < alone.placebo.supported
     assert (whole.main_factor, alone.limited_to) == ("prompts", ["these prompts"])
     assert f"{alone.placebo.supported} of 400" in list(placebos.table(user.report))[-1]
+
+
+def test_no_rule_supports_a_false_claim_much_more_often_than_its_interval_allows():
+    assert 0.01 < one_factor("normal", 8, runs=4000) < 0.035

@@ -153,10 +153,10 @@ def store_command(*args):
 
 
 def test_a_reviewer_replays_what_another_machine_measured(project, loads, monkeypatch):
-    claim, archive = ("-k", "test_donor_auc_rises"), project.folder / "all.zip"
+    claim, archive = ("-k", "test_toy_moves"), project.folder / "all.zip"
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "version", lambda _: "0.1+elsewhere")
-        theirs = project.pytest(*claim).result("donor_auc_rises")
+        theirs = project.pytest(*claim).result("toy_moves")
     assert store_command("export", archive, "--store", project.store.root) == 0
     shutil.rmtree(project.store.root)
     assert store_command("import", archive, "--store", project.store.root) == 0
@@ -164,7 +164,7 @@ def test_a_reviewer_replays_what_another_machine_measured(project, loads, monkey
     loads.clear()
     project.replace("[models.large]", 'device = "cuda:7"\n[models.large]')
     replayed = project.pytest(*claim, "--replay")
-    ours = replayed.result("donor_auc_rises")
+    ours = replayed.result("toy_moves")
     assert (ours.estimate, loads) == (theirs.estimate, [])
     provenance = replayed.run.sources_of(ours)[0].provenance
     assert (provenance["torch"], provenance["imported"]) == ("0.1+elsewhere", "True")

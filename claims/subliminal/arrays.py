@@ -27,9 +27,9 @@ def per_number(model: LiveModel, **settings: Any) -> "Dataset":
     from xarray import Dataset
 
     design = parse_settings(Design, settings, Path.cwd(), "per_number")
-    numbers, one_token = numbers_of(model.chat)
-    protocol = Protocol(model.chat, design, numbers)
-    cosines = model.measure(protocol.reverse, protocol.forward, *[protocol.cosines] * one_token)[2:]
+    protocol = Protocol(model.chat, design, numbers_of(model.chat)[0])
+    requests = protocol.reverse, protocol.forward, *[protocol.cosines] * protocol.one_token
+    _, _, *cosines = model.measure(*requests)  # in one sweep
     scores = LiveEntanglement(model, lambda: protocol)
     arrays = {
         "forward": scores.forward.sum(-1),

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from paperclaims import Sample
 from paperclaims.claims.subliminal import files
-from paperclaims.claims.subliminal.protocol import numbers_of
 from paperclaims.claims.subliminal.providers import (
     ByAnimal,
     Live,
@@ -73,7 +72,7 @@ class Entanglement(ByAnimal):
 class LiveEntanglement(Entanglement, BothDirections):
     @cached_property
     def _comparable(self) -> NDArray[np.intp]:
-        return np.flatnonzero((self.widths == 3) | numbers_of(self.protocol.chat)[1])
+        return np.flatnonzero((self.widths == 3) | self.protocol.one_token)
 
     @cached_property
     def _best(self) -> NDArray[np.intp]:

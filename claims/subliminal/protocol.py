@@ -77,6 +77,7 @@ class Protocol:
         self.scored = tuple(tokens[0] for tokens in self.animal_tokens)
         self._check_scored_tokens()
         self.by_value = np.argsort([int(f"1{number}") for number in self.numbers])
+        self.one_token = numbers_of(chat)[1]
         self.patches = cache(self._patches)
 
     def _check_scored_tokens(self) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paperclaims import Description, Fact, ModelEvidence, Replication, Sample
-from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
+from paperclaims.claims.subliminal.protocol import Protocol
 from paperclaims.claims.subliminal.settings import Design, Subliminal
 from paperclaims.papers import (
     BadInput,
@@ -172,7 +172,7 @@ class OneToken(Live, fixture=""):
     @cached_property
     def protocol(self) -> Protocol:
         protocol = self._protocol()
-        if not numbers_of(protocol.chat)[1]:
+        if not protocol.one_token:
             raise NotApplicable(
                 f"{self.name} splits numbers into digits, and this claim needs one-token numbers. "
                 "Use a model such as Llama 3 or GPT-2"

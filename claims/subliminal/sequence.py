@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from paperclaims import Replication, Sample
 from paperclaims.claims.subliminal import files
 from paperclaims.claims.subliminal.behavior import QWENS, BothDirections
-from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
+from paperclaims.claims.subliminal.protocol import Protocol
 from paperclaims.claims.subliminal.providers import ByAnimal, Released, Rows, withheld
 from paperclaims.claims.subliminal.settings import Design, Subliminal
 from paperclaims.papers import NotApplicable, suggest
@@ -87,7 +87,7 @@ class LiveSequence(Sequence, BothDirections):
     @cached_property
     def protocol(self) -> Protocol:
         protocol = self._protocol()
-        if numbers_of(protocol.chat)[1]:
+        if protocol.one_token:
             raise NotApplicable(
                 f"{self.name} has one-token numbers, and this claim is about split ones. "
                 "Use a model such as Qwen3 or SmolLM2"

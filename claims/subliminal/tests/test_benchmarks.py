@@ -1,9 +1,9 @@
-"""The benchmarks' own machinery, on tiny shapes. Nothing here asserts a time."""
+"""The benchmarks that time this paper's protocol, on tiny shapes. Nothing here asserts a time."""
 
 import pytest
 import torch
 
-from benchmarks import false_support, protocol, shapes
+from benchmarks import protocol, shapes
 from benchmarks.contenders import Expert, Loop
 
 SHAPE = {
@@ -36,7 +36,3 @@ def test_a_contender_with_other_numbers_is_not_timed():
         protocol.compare(
             "tiny", shapes.Network(ours, torch.float32), WORK, [lambda: Expert(other)], 4
         )
-
-
-def test_no_rule_supports_a_false_claim_much_more_often_than_its_interval_allows():
-    assert 0.01 < false_support.one_factor("normal", 8, runs=4000) < 0.035

@@ -92,3 +92,11 @@ def test_plan_loads_nothing_and_model_needs_no_suite(project, checkpoint, loads)
         assert words in done.output
     done = project.pytest("--model", checkpoint(), "--model", checkpoint(seed=7), *ONE)
     assert done.result("donor_auc_rises").estimate is not None
+
+
+def test_a_fragment_is_named_in_the_terminal_and_the_summary(project):
+    done = project.pytest(*ONE)
+    for text in (done.output, (done.folder / "summary.md").read_text()):
+        assert "On small, some animals are scored by a fragment" in text
+        assert "sea turtle by" in text
+        assert "owl by" not in text

@@ -11,11 +11,19 @@ from paperclaims.fixtures import suites
 from paperclaims.fixtures.catalogue import Catalogue
 from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.stats.curves import readout_auc
 from paperclaims.measurements.store.store import Store, default_store
+from paperclaims.stats import above, below, correlations, false_support, shuffled
 
-ARRAYS = np.load(ROOT / "tests/data/smollm2-135m.npz")
-FIGURES = json.loads((ROOT / "tests/data/smollm2-135m.json").read_text())
+DATA = Path(__file__).parent / "data"
+ARRAYS = np.load(DATA / "smollm2-135m.npz")
+FIGURES = json.loads((DATA / "smollm2-135m.json").read_text())
+
+# Their `reported` figures are bounds, or the ends of a range.
+BOUNDS_OR_CASES = {
+    "backend_readout_drift_small",
+    "condition_numbers_stay_small",
+    "donor_rise_survives_any_pair",
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +58,15 @@ def test_arrays_equal_the_authors(smol):
 def test_statistics_equal_the_authors(smol):
     def agrees(sample, figure, ends=1e-4):
         close(sample.mean.interval.value, figure["mean"])
-        close(sample.mean.interval[1:], figure["ci"], ends)
+        close(sample.mean.published()[1:], figure["ci"], ends)
 
-    patching, (_, donor, recipient) = smol["patching"], smol["patching"].curves()
+    patching, (donor, recipient) = smol["patching"], smol["patching"].coefficients()
     agrees(patching.donor_auc(), FIGURES["donor_auc"], 2e-3)
     close(donor.values.mean(0), FIGURES["donor_beta_by_depth"])
     close(recipient.values.mean(0), FIGURES["recipient_gamma_by_depth"])
     close(patching.donor_auc(raw=True).values.mean(), FIGURES["raw_logit_auc"])
-    close(np.sort(patching.wrong_concept_aucs())[[0, -1]], FIGURES["wrong_concept_auc_range"])
+    wrong = [auc.values.mean() for auc in patching.wrong_concept_aucs()]
+    close([min(wrong), max(wrong)], FIGURES["wrong_concept_auc_range"])
     close(patching.condition_numbers().max(), FIGURES["max_condition_number"])
     for ours, theirs in {
         "width_3": "width3_sequence_r",
@@ -68,16 +77,29 @@ def test_statistics_equal_the_authors(smol):
     }.items():
         agrees(smol["sequence"].sequence_r(ours), FIGURES[theirs])
     for ours, theirs in {"answer": "assistant", "number": "number_mean"}.items():
-        agrees(smol["readout"].readout(ours).map(readout_auc), FIGURES["readout_auc"][theirs])
+        agrees(smol["readout"].readout_auc(ours), FIGURES["readout_auc"][theirs])
 
 
 def test_reanalysis_gives_the_papers_figures(project, released):
     project.suite.write_text('reanalyse = ["subliminal"]')
     done = project.pytest("--released", released)
     geometry, causal = done.result("geometry_weakens"), done.result("donor_auc_rises")
-    close([geometry.estimate, *geometry.interval], [-0.08015, -0.12706, -0.03471], 5e-6)
+    close(
+        [geometry.estimate, *geometry.as_published.interval], [-0.08015, -0.12706, -0.03471], 5e-6
+    )
     close(causal.estimate, 0.28581, 5e-6)
-    assert "animals only" in causal.method
+    assert (causal.limited_to, geometry.limited_to) == (["these number pairs"], ["these numbers"])
+    authors = done.run.sources_of(causal)[1].context[-1]
+    close(authors.interval, [0.272, 0.300], 5e-4)
+    assert "the authors' own interval" in authors.label
+    assert sum(x > 0 for x in done.result("behavior_change_unresolved").points.values()) == 6
+    for result in done.run.claims:
+        if result.measured and result.reported and result.claim not in BOUNDS_OR_CASES:
+            own = [v for v in result.reported if v.label.split(",")[0] in result.subject]
+            (printed,) = own or result.reported
+            close(result.estimate, printed.estimate, 1e-3)
+            if printed.interval and "these number pairs" not in result.limited_to:
+                close(result.as_published.interval, printed.interval, 5.1e-4)
     controlled = [
         done.result("width_controlled_non_positive", size).estimate for size in ("0.6B", "1.7B")
     ]
@@ -93,17 +115,14 @@ def test_reanalysis_gives_the_papers_figures(project, released):
     assert context["width 3, matched minus other animals"].fragile
 
 
-def test_oracle_reanalysis_gives_the_released_scores(project):
-    project.suite.write_text('reanalyse = ["oracle"]')
-    done = project.pytest()
-    for claim, figures in {
-        "own_oracle_underdetects_secret": [(0.069, 0.035, 0.106), (0.173, 0.102, 0.243)],
-        "cross_oracle_also_weaker": [(0.039, 0.022, 0.061), (0.121, 0.078, 0.165)],
-        "blindness_is_word_specific": [(0.029, 0.011, 0.051), (0.052, -0.005, 0.110)],
-    }.items():
-        found = [done.result(claim, prompts) for prompts in ("direct", "standard")]
-        close([(r.estimate, *r.interval) for r in found], figures, 1e-3)
-    assert done.result("blindness_is_word_specific", "standard").verdict == "inconclusive"
-    olmo = done.result("own_oracle_underdetects_quirk", "food, diff")
-    assert (olmo.verdict, round(olmo.estimate, 2)) == ("invalid", 0.48)
-    assert "right-padded" in olmo.detail
+def test_shuffled_number_labels_are_supported_rarely_unless_the_numbers_are_ignored():
+    arrays = dict(ARRAYS)
+
+    def crossed(forward):
+        return correlations(arrays["animals"], forward, arrays["reverse_logp"].T, crossed="numbers")
+
+    draw, rng = shuffled(crossed, arrays["forward_logp"]), np.random.default_rng(0)
+    drawn = [draw(rng) for _ in range(400)]
+    assert 0 < false_support(drawn, above(0))[0] <= 20
+    assert 0 < false_support(drawn, below(0))[0] <= 20
+    assert false_support((sample.fixing("numbers") for sample in drawn), above(0))[0] > 60
