@@ -210,11 +210,12 @@ def _along_rows(plot: Plot) -> Spec:
 def _heatmap(plot: Plot) -> Spec:
     """Where values have both signs, zero is white."""
     low, high = plot.range
+    scheme: Spec
     if low < 0 < high:
         high = max(-low, high)
         low, scheme = -high, {"scheme": "redblue"}
     else:
-        scheme = {"scheme": "blues"} if high > 0 else {"scheme": "reds", "reverse": True}
+        scheme = {"scheme": "blues" if high > 0 else "reds", "reverse": high <= 0}
     colour = _number(plot, "colour")
     colour |= {"scale": scheme | {"domain": [low, high]}, "legend": {"gradientLength": 160}}
     place = {"x": _category(plot, "x"), "y": _category(plot, "y")}

@@ -94,8 +94,7 @@ def _series(claim: Claim, name: str) -> list[Exhibit]:
     rows: Rows = []
     for position, results in sorted(steps.items()):
         for result in results:
-            model = result.subject.removesuffix(f", {result.case}")
-            place = {"model": model, "position": position, "case": result.case}
+            place = {"model": result.models, "position": position, "case": result.case}
             rows.append(place | _point(result.estimate, result.interval))
     # Positions that only count the members say less than their names do.
     is_counted = max(steps) - min(steps) == len(steps) - 1 and min(steps) in (0, 1)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import xarray
 
 MOST_CELLS, MOST_PANELS = 50_000, 32
+_POSITIONS = ("position", "key")
 _VISIBLE = str.maketrans({" ": "·", "\n": "↵", "\t": "⇥"})
 
 
@@ -19,10 +20,10 @@ def _labels(array: "xarray.DataArray", axis: Any) -> list[Any]:
     index = array[axis].values.tolist()
     along = [c.values.tolist() for c in array.coords.values() if c.dims == (axis,)]
     labels = next((v for v in (index, *along) if all(isinstance(x, str) for x in v)), index)
-    is_text = isinstance(labels[0], str)
-    if is_text and axis in ("position", "token"):
+    kind = str(axis).partition("_")[0] if isinstance(labels[0], str) else ""
+    if kind in (*_POSITIONS, "token"):
         labels = [text.translate(_VISIBLE) for text in labels]
-    if len(set(labels)) == len(labels) and not (is_text and axis == "position"):
+    if len(set(labels)) == len(labels) and kind not in _POSITIONS:
         return list(labels)
     is_numbered = isinstance(index[0], int) and len(set(index)) == len(index)
     numbers = index if is_numbered else range(len(index))
@@ -52,6 +53,8 @@ def heatmap(
         array = array.mean("prompt", skipna=False)
     if array.ndim < 2:
         raise ValueError(f"heatmap needs two axes, and this array has {list(array.dims)}")
+    if len(long := [axis for axis, size in array.sizes.items() if size > 1]) >= 2:
+        array = array.transpose(*long, ...)
     down, across, *others = axes = [str(axis) for axis in array.dims]
     panels = array.size // (array.shape[0] * array.shape[1])
     if array.size > MOST_CELLS or panels > MOST_PANELS:

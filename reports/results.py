@@ -151,6 +151,11 @@ class Result(Outcome):
         return show(self.estimate, self.interval) if self.interval else self.detail
 
     @property
+    def models(self) -> str:
+        """The subject without the test's own parameters."""
+        return "".join(self.subject.rsplit(f", {self.case}", 1)) if self.case else self.subject
+
+    @property
     def unchecked(self) -> list[Check]:
         """The controls that this evidence cannot show."""
         return [check for check in self.controls if check.verdict == "not_run"]

@@ -48,11 +48,11 @@ def render_summary(run: Run) -> str:
     lines = [f"# Claim report: {text(run.suite)}", ""]
     lines += [f"**{text(warning)}**\n" for warning in view.warnings(run)]
     lines += [line for paper in papers for line in _in_brief(paper)]
+    lines += [f"{text(caution)}\n" for caution in view.cautions(run)]
     for heading, moved in view.changes(run).items():
         rows = [[result.claim, result.subject, how] for result, how in moved]
         lines += [f"## {heading}", "", *_table(["claim", "subject", "change"], rows)]
-    notes = (view.baseline_state(run), *view.cautions(run), *run.notes)
-    lines += [f"{text(note)}\n" for note in notes if note]
+    lines += [f"{text(note)}\n" for note in (view.baseline_state(run), *run.notes) if note]
     lines += ["## Terms", ""]
     lines += [f"- {wording.spoken(term)}: {means}" for term, means in view.terms(run).items()]
     lines += ["", *(line for paper in papers for line in _every_result(paper))]

@@ -171,14 +171,15 @@ def notes(run: Run, result: Result) -> list[str]:
 
 def obstacles(run: Run) -> list[str]:
     """Why nothing at all was measured of a subject, such as a model that is refused. Once each."""
-    measured = {result.subject for result in run.claims if result.measured}
-    stopped = [r for r in run.claims if r.verdict == "not_run" and r.subject not in measured]
+    measured = {result.models for result in run.claims if result.measured}
+    stopped = [r for r in run.claims if r.verdict == "not_run" and r.models not in measured]
     return list(dict.fromkeys(result.detail for result in stopped if result.detail))
 
 
 def cautions(run: Run) -> list[str]:
-    """What the evidence warns of, once each."""
-    return list(dict.fromkeys(said for source in run.sources.values() for said in source.warnings))
+    """Why a subject was not measured, and what the evidence warns of, once each."""
+    warned = dict.fromkeys(said for source in run.sources.values() for said in source.warnings)
+    return [f"Not run: {why}" for why in obstacles(run)] + [f"Note: {said}" for said in warned]
 
 
 def shared_notes(run: Run, claim: Claim) -> list[str]:
@@ -199,7 +200,7 @@ def provenance(run: Run) -> dict[str, list[str]]:
 
 def terms(run: Run) -> dict[str, str]:
     """The words that this run's report uses, with their meanings."""
-    used = {result.verdict for result in run.claims}
+    used: set[str] = {result.verdict for result in run.claims}
     found = {verdict: means for verdict, means in wording.VERDICTS.items() if verdict in used}
     if any(result.fragile for result in run.claims):
         found["fragile"] = wording.FRAGILE
@@ -255,8 +256,7 @@ def leading_lines(run: Run) -> list[str]:
         lines += [("", paper.info.title)] + [("  ", paper.info.thesis)] * bool(paper.info.thesis)
         lines += [("  - ", claim_in_brief(paper, claim)) for claim in paper.leading_claims]
         lines += [("  ", tally) for tally in paper.tallies] + [("", "")]
-    lines += [("Not run: ", reason) for reason in obstacles(run)]
-    lines += [("Note: ", caution) for caution in cautions(run)]
+    lines += [("", caution) for caution in cautions(run)]
     for heading, moved in changes(run).items():
         lines += [("", f"{heading}:")] + [("  - ", f"{r.key}: {how}") for r, how in moved]
     lines += [("", state) for state in (baseline_state(run), *warnings(run)) if state]

@@ -97,7 +97,7 @@ def sizes(results: Sequence[Result]) -> str:
 
 def tally(results: Sequence[Result]) -> str:
     """Invalid results are kept out of the count, where they would read as failures."""
-    counts = Counter(result.verdict for result in results)
+    counts = Counter[str](result.verdict for result in results)
 
     def are(verdict: str, what: str = "") -> str:
         return f"{counts[verdict]}{what} {'is' if counts[verdict] == 1 else 'are'} {verdict}"

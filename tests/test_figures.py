@@ -39,6 +39,13 @@ def test_prompts_are_averaged_and_other_axes_become_panels_on_one_scale():
     assert "mean over 2 prompts" in figure.caption
 
 
+def test_an_axis_of_one_value_takes_neither_side_of_the_map():
+    pattern = xr.DataArray(np.eye(2)[None], {"layer": [9], "position": [0, 1], "key": [0, 1]})
+    figure = heatmap(pattern.assign_coords(key_text=("key", [" a", " b"])))
+    assert cells(figure) == {(0, "0: ·a"): 1, (0, "1: ·b"): 0, (1, "0: ·a"): 0, (1, "1: ·b"): 1}
+    assert figure.plots(figure.rows)[0].title == "layer 9"
+
+
 def test_a_heat_map_shows_itself_and_is_saved_with_its_text_as_text(tmp_path):
     array = xr.DataArray([[1, -1]], {"layer": [0], "position": ["<b>&", '"\\']})
     figure = heatmap(array, title="A <title>", quantity='a "b" \\')

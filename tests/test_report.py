@@ -14,6 +14,7 @@ import pytest
 from paperclaims import ROOT
 from paperclaims.reports.build import write_report
 from paperclaims.reports.results import load_run
+from tests.folders import Folder
 from tests.sample_run import HOSTILE, PROMPT, REASON, sample_run
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
@@ -343,40 +344,40 @@ def test_a_report_of_the_first_format_opens(visit, tmp_path):
 
 
 OWN_CLAIM = """
-import xarray as xr
-from paperclaims import Sample, Scores, above, claim, heatmap
-
-@claim("Every log-probability is above -50")
-def test_scores_are_finite(model, verify):
+@claim("The first answer is not far behind the second")
+def test_is_near(model, verify):
     names = ["owl", "cat", "fox", "wolf", "eagle"]
-    prompts = [model.chat.tokens(f"You love {name}.\\nYou") for name in names]
-    scores = model.measure(Scores(prompts, [5, 6]))[0][:, 1]
-    verify.show(heatmap(xr.DataArray(scores, {"animal": names, "token": ["a", "b"]})))
-    verify(Sample(names, scores[:, 0]), above(-50))
+    (logits,) = model.measure(Logits([f"You love {name}.\\nYou" for name in names], [5, 6]))
+    verify(Sample(names, logits[:, 0] - logits[:, 1]), above(-50))
+
+@claim("Patching shows where the prompts differ")
+def test_is_mapped(model, verify):
+    patch = Patch(At("resid", layer=each, position=each), donor=["You love cat. You"])
+    grid = model.read(Logits(["You love owl. You"], [5], edits=[patch]))
+    verify.show(heatmap(grid))
+    verify(Fact(bool(grid.std() > 0), 1, "some cell differs"), holds)
 """
 
 
-def test_a_users_own_report_counts_its_controls_and_its_command_runs(visit, checkpoint, tmp_path):
-    (tmp_path / "test_my claims.py").write_text(OWN_CLAIM)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | {"PATH": path, "PAPERCLAIMS_STORE": str(tmp_path / "store")}
-
-    def run(command):
-        done = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True)
-        assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
-        return load_run(tmp_path / "report")
-
-    first = run(f"paperclaims 'test_my claims.py' --model {checkpoint()}")
-    page = visit("scores_are_finite", report=tmp_path / "report", phone=True)
-    gates = len(first.claims[0].controls)
+def test_a_users_own_report_counts_its_controls_and_its_command_runs(
+    visit, checkpoint, tmp_path, capfd, monkeypatch
+):
+    mine = Folder(tmp_path, capfd, monkeypatch, ())
+    mine.write(OWN_CLAIM, file="test_my claims.py")
+    assert mine.command("test_my claims.py", "--model", checkpoint()) == 0, mine.output
+    first = mine.result("is_near")
+    checks = [check for result in mine.report.claims for check in result.controls]
+    gates = len({(c.control, c.detail) for c in checks if c.verdict == "supported"})
+    page = visit(report=tmp_path / "report", phone=True)
     assert gates > 0
-    assert text(page, "#all-controls > summary") == f"Controls: {gates} of {gates} pass"
+    assert text(page, "#all-controls > summary").startswith(f"Controls: {gates} of {gates} pass")
     assert "On this run's models: ✓ supported" in text(page, ".brief")
-    assert page.locator(".result .mark-rect.role-mark path").count() == 10
     assert_whole_on_a_phone(page)
-    assert page.locator(".prompt mark").all_inner_texts() == ["eagle"]
+    assert [label for label in labels(page, "#is_mapped") if label.endswith(": ·owl")]
+    assert page.locator("#is_near .prompt mark").all_inner_texts() == ["eagle"]
+
+    command = copied(page, "#is_near button:text-is('Copy command')")
     shutil.rmtree(tmp_path / "report")
-    again = run(copied(page, "button:text-is('Copy command')"))
-    assert [(r.key, r.estimate) for r in again.claims] == [
-        (r.key, r.estimate) for r in first.claims
-    ]
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(command, shell=True, check=True)
+    assert [(r.key, r.estimate) for r in mine.report.claims] == [(first.key, first.estimate)]

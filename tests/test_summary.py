@@ -70,6 +70,15 @@ def test_a_series_with_stated_places_is_drawn_at_those_places():
     assert curve.panels[0].plot.distinct("x") == [1, 10, 1000]
 
 
+def test_only_a_model_with_nothing_measured_is_said_not_to_have_run():
+    results = [
+        result("rises", "supported"),
+        result("halves", "not_run", subject="small, forward", case="forward", detail="no halves"),
+        result("rises", "not_run", subject="large", detail="no weights"),
+    ]
+    assert view.cautions(Run(suite="", started="", results=results)) == ["Not run: no weights"]
+
+
 def test_two_papers_may_share_a_claims_id():
     results = [result("holds", "supported", paper=paper) for paper in "ab"]
     papers = view.papers(Run(suite="", started="", results=results))
