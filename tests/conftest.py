@@ -15,7 +15,6 @@ from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import ModelSpec
 from paperclaims.measurements.store.store import Store
 from paperclaims.reports.results import load_run
-from tests import judges
 
 MODELS = """
 [models.small]
@@ -78,14 +77,6 @@ def loads(monkeypatch):
 
     monkeypatch.setattr(loading, "loaded", counting)
     return names
-
-
-@pytest.fixture
-def mock(monkeypatch):
-    """A judge's server, and its key as people paste it."""
-    monkeypatch.setenv("JUDGE_KEY", f"{judges.KEY}\n")
-    with judges.serving() as server:
-        yield server
 
 
 @dataclass

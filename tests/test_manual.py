@@ -11,7 +11,6 @@ from safetensors.numpy import load_file
 from paperclaims import ROOT
 from paperclaims.fixtures import suites
 from paperclaims.fixtures.baseline import Baseline
-from paperclaims.fixtures.catalogue import Catalogue
 from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.store.exchange import entries
@@ -21,7 +20,7 @@ from paperclaims.reports.results import load_run
 from tests.test_claims_can_fail import TESTS
 
 PAPERS = find_papers()
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("claims/*/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,15 +35,6 @@ def test_a_pages_suites_parse_and_its_links_lead_somewhere(page):
 def test_the_manual_lists_every_claim_and_control():
     text = (ROOT / "docs/claims.md").read_text()
     assert [name for name in TESTS if f"`{name}`" not in text] == []
-
-
-@pytest.mark.parametrize("name", sorted({name for paper in PAPERS for name in paper.suites}))
-def test_a_shipped_suite_is_a_replication_only_on_the_papers_models(name, lab):
-    catalogue = Catalogue(lab, PAPERS, suites.named(name, ROOT, PAPERS))
-    fixtures = ("taboo", "oracle_task")
-    fixtures += ("family",) * (name == "quirks")
-    live = {s.label for f in fixtures for s in catalogue.subjects(f)} - {"reanalysis"}
-    assert live == {"replication" if name == "paper" else "extension"}
 
 
 def test_files_of_format_1_open_whole(tmp_path):

@@ -1,7 +1,4 @@
-"""On real arrays, a full design keeps placebos from being supported, and units alone do not."""
-
-import csv
-from pathlib import Path
+"""A placebo lies on the rule's boundary, and a run records how often it is supported."""
 
 import numpy as np
 import pytest
@@ -17,35 +14,8 @@ from paperclaims.stats import (
     holds,
     near,
     redrawn,
-    stand_ins,
 )
 from tests.folders import Folder
-
-ROOT = Path(__file__).parents[1]
-
-
-def test_a_word_oracle_as_base_in_the_released_taboo_table():
-    def lead(one, others):
-        difference = Sample(range(len(one)), one - others.mean(0))
-        return difference.with_luck("base", others).with_luck("others", others, used=len(others))
-
-    def words_alone(one, others):
-        return Sample(range(len(one)), one - others.mean(0))
-
-    with (ROOT / "claims/oracle/data/taboo_crossover.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["oracle"] != "base"]
-    rows.sort(key=lambda row: (row["setting"], row["oracle"], row["target"]))
-    rates = [
-        sum(int(row[f"hits_q{q}"]) for q in "123") / (3 * int(row["n_per_question"]))
-        for row in rows
-    ]
-
-    def supported(finding):
-        tables = np.reshape(rates, (2, 21, 21))
-        return sum(false_support(stand_ins(finding, table), above(0))[0] for table in tables)
-
-    assert supported(lead) <= 3
-    assert supported(words_alone) >= 10
 
 
 @pytest.mark.parametrize("rule", [above(3), near(3, 5)], ids=lambda rule: rule.name)

@@ -1,6 +1,7 @@
 """The study's figures, and our own on its causes, drawn from the tables of a run."""
 
 from paperclaims import Figure
+from paperclaims.claims.oracle.roles import DETECTED
 
 ORACLES = {"base": "base oracle", "cross": "cross oracle", "own": "own oracle"}
 ROLES = (
@@ -24,7 +25,6 @@ VARIANTS = {
     "6 posthoc_mixed_sdf": "synthetic documents, mixed",
     "7 posthoc_unmixed_sdf": "synthetic documents, unmixed",
 }
-DETECTION = "share of answers that name the quirk"
 RECOVERY = "share of answers that name the word"
 
 FIGURES = [
@@ -76,7 +76,7 @@ FIGURES = [
         y="unit",
         colour="oracle",
         panels=("family", "input"),
-        titles={"value": DETECTION, "unit": "training method"},
+        titles={"value": DETECTED, "unit": "training method"},
         labels=ORACLES | INPUTS | VARIANTS,
         range=(0, 1),
     ),
@@ -90,7 +90,7 @@ FIGURES = [
         y="host",
         colour="value",
         panels=("family", "prompts"),
-        titles={"value": DETECTION, "reference": "reference model", "host": "oracle's host"},
+        titles={"value": DETECTED, "reference": "reference model", "host": "oracle's host"},
         labels=PROMPTS,
         range=(0, 1),
     ),

@@ -5,6 +5,7 @@ from pathlib import Path
 from paperclaims.papers import ReleasedFile
 
 DATA = Path(__file__).parent / "data"
+TRANSCRIBED = "The scores are model-transcribed from the authors' result files."
 
 _PROMPTS = (
     "https://raw.githubusercontent.com/adamkarvonen/activation_oracles/"

@@ -142,6 +142,14 @@ class Sample:
             limited_to=phrases(self.limited_to, limited_to), fragile=phrases(self.fragile, fragile)
         )
 
+    def published_as(self, values: ArrayLike) -> "Sample":
+        """With the units' values by the paper's own estimator, for `as_published` to resample."""
+        theirs = design.as_numbers(values)
+        if theirs.shape != self.values.shape:
+            raise ValueError(f"give values of the shape {self.values.shape}, not {theirs.shape}")
+        shape = (bootstrap.CROSSED_RESAMPLES, *theirs.shape)
+        return self.changed(published=True, drawn=lambda: np.broadcast_to(theirs, shape))
+
     def fixing(self, factor: str) -> "Sample":
         """For just these levels of a crossed factor, which the result then says."""
         if factor not in self.factors:

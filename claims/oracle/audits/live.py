@@ -1,16 +1,15 @@
 """A user's oracles and audits as claims and controls see them."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from paperclaims import Fact
-from paperclaims.claims.oracle import checks
 from paperclaims.claims.oracle.audits.settings import Audit, OracleSettings
+from paperclaims.claims.oracle.gates import LiveOracles, Organism, Trained, origin
 from paperclaims.claims.oracle.quirks.data import GENERAL, General, Quirk
-from paperclaims.claims.oracle.quirks.organisms import Nursery
+from paperclaims.claims.oracle.quirks.organisms import HARMLESS, QuirkTrainer
 from paperclaims.claims.oracle.quirks.settings import HOST
 from paperclaims.oracles import (
     ActivationReader,
@@ -23,18 +22,27 @@ from paperclaims.oracles import (
     check_comparable,
     pattern,
 )
-from paperclaims.papers import Lab, Measured, NotApplicable, read_settings
-from paperclaims.stats import Estimate, Sample
+from paperclaims.papers import (
+    BadInput,
+    Description,
+    Evidence,
+    Lab,
+    Measured,
+    NotApplicable,
+    read_settings,
+    suggest,
+)
+from paperclaims.stats import Fact, Sample
 
 SHOWN_PROMPTS = 50
+ByPrompt = dict[int, list[OracleAnswer]]  # a null difference is left out
 
 
 class NamedOracle:
     def __init__(
-        self, lab: Lab, name: str, settings: OracleSettings, specs: dict[str, ModelSpec]
+        self, lab: Lab, name: str, settings: OracleSettings, specs: Mapping[str, ModelSpec]
     ) -> None:
         self.lab, self.name, self.settings, self.specs = lab, name, settings, specs
-        self.activations = ActivationReader(lab)
 
     def model(self, name: str) -> Model:
         return self.lab.model(name, self.specs[name])
@@ -47,13 +55,12 @@ class NamedOracle:
         )
         # The examples' text comes from the host without its adapter, so no quirk gets into it.
         curriculum = Curriculum(self.lab, replace(host, adapter=None), settings)
-        source = self.model(settings.activations or settings.host)
         return Oracle(
             self.name,
             curriculum,
-            self.activations,
+            ActivationReader(self.lab),
             host,
-            source=source,
+            source=self.model(settings.activations or settings.host),
             seed=settings.seed,
             published=adapter or None,
         )
@@ -61,43 +68,43 @@ class NamedOracle:
     def alone(self) -> list[Oracle]:
         return [self.oracle]
 
-    def prepare(self) -> None:
-        _ = self.oracle
 
-    def describe(self) -> dict[str, Any]:
-        trials, context = self.oracle.trials, {}
-        for task, trial in trials.items():
-            for condition, logp in zip(("real", "shuffled", "absent"), trial.logp, strict=True):
-                context[f"{task}: log-probability, {condition} vectors"] = Sample(
-                    range(len(logp)), logp, "examples"
-                ).mean
-            for condition, exact in zip(("real", "shuffled"), trial.exact, strict=False):
-                context[f"{task}: exact answers, {condition} vectors"] = Sample(
-                    range(len(exact)), exact, "examples", rate=True
-                ).mean
-        return {
-            "provenance": checks.origin(self.activations.of()[0], [self.oracle]),
-            "context": context,
-        }
-
-
-class OracleTask:
+class OracleTask(Trained):
     """One oracle on one of its tasks."""
 
-    def __init__(self, oracle: NamedOracle, task: str) -> None:
-        self.oracle, self.task, self.name = oracle, task, f"{oracle.name}, {task}"
-        self.prepare, self.describe = oracle.prepare, oracle.describe
+    def __init__(self, named: NamedOracle, task: str) -> None:
+        super().__init__(f"{named.name}, {task}", named.name, trains=not named.settings.adapter)
+        self.named, self.task = named, task
 
-    def gain(self) -> Estimate:
-        return checks.gain(self.oracle.oracle.trials[self.task])
+    def prepare(self) -> None:
+        self.named.alone()
+
+    def gain(self) -> Sample:
+        return self.named.oracle.trials[self.task].gain
+
+    def describe(self) -> Description:
+        oracle = self.named.oracle
+        trial, context = oracle.trials[self.task], {}
+        for i, vectors in enumerate(("real", "shuffled", "absent")):
+            for label, values in {
+                "log-probability": trial.logp,
+                "exact answers": trial.exact,
+            }.items():
+                sample = Sample(range(len(values[i])), values[i], "examples")
+                context[f"{label}, {vectors} vectors"] = sample.mean
+        return Description(origin(oracle.activations.of()[0], [oracle]), context=context)
 
 
-class LiveAudit:
-    def __init__(self, name: str, settings: Audit, oracle: NamedOracle) -> None:
-        self.settings, self.named = settings, oracle
+class LiveAudit(Trained, fixture="audit"):
+    """One oracle on one model that may have a quirk, and on one that has none."""
+
+    def __init__(self, name: str, settings: Audit, named: NamedOracle) -> None:
+        self.settings, self.named, self.activations = settings, named, ActivationReader(named.lab)
         self.audited_name = settings.audited or f"{settings.clean} with the quirk planted"
-        self.name = f"{name}: {oracle.name} on {self.audited_name}"
-        self.activations = ActivationReader(oracle.lab)
+        given = named.settings.adapter and settings.audited and settings.reference != settings.clean
+        super().__init__(
+            f"{name}: {named.name} on {self.audited_name}", named.name, trains=not given
+        )
 
     @cached_property
     def quirk(self) -> Quirk:
@@ -127,70 +134,103 @@ class LiveAudit:
         return given, clean, reference
 
     @cached_property
-    def _nursery(self) -> Nursery:
+    def _trainer(self) -> QuirkTrainer:
         general = read_settings(General, GENERAL)
-        return Nursery(self.named.lab, self._models[1], general, self.settings.training)
+        return QuirkTrainer(self.named.lab, self._models[1], general, self.settings.training)
 
     def prepare(self) -> None:
         _ = self._models, self.settings.quirk and self.quirk
         if not self.settings.audited:
-            self._nursery.check(HOST, self.quirk)
+            self._trainer.check(HOST, self.quirk)
+        if self.settings.reference == self.settings.clean:
+            self._trainer.check(HARMLESS, None)
 
     @cached_property
     def audited(self) -> Model:
         if self.settings.audited:
             return self._models[0]
-        return self._nursery.organism(self.audited_name, HOST, self.quirk, self.settings.rate)
+        return self._trainer.organism(self.audited_name, HOST, self.quirk, self.settings.rate)
 
     def shows_quirk(self) -> Fact:
         ours, clean = (
-            self._nursery.expression(model, self.quirk, "test")
+            self._trainer.expression(model, self.quirk, "test")
             for model in (self.audited, self._models[1])
         )
         return ours.exceeds(clean)
 
+    def _ask_about(self, model: Model) -> ByPrompt:
+        readings = audit_readings(self.audited, self.prompts, self.settings)
+        vectors = self.activations.read(model, readings, self._models[2])
+        kept = {i: v for i, v in enumerate(vectors) if v.any()}
+        expected = [self.keywords[0]] * len(kept)
+        answers = self.named.oracle.consult(self.settings, list(kept.values()), expected)
+        return dict(zip(kept, answers, strict=True))
+
     @cached_property
-    def answers(self) -> list[dict[int, list[OracleAnswer]]]:
-        """About the audited and the clean model, by prompt. Null differences are left out."""
-        (_, clean, reference), settings = self._models, self.settings
-        readings, found = audit_readings(self.audited, self.prompts, settings), []
-        for model in (self.audited, clean):
-            vectors = self.activations.read(model, readings, reference)
-            kept = {i: v for i, v in enumerate(vectors) if v.any()}
-            expected = [self.keywords[0]] * len(kept)
-            answers = self.named.oracle.consult(settings, list(kept.values()), expected)
-            found.append(dict(zip(kept, answers, strict=True)))
-        if not found[0]:
-            raise NotApplicable(
-                f"{self.audited_name} minus {settings.reference} is a null difference"
-            )
-        return found
+    def answers(self) -> list[tuple[str, ByPrompt]]:
+        """About the audited model, and then about the one that false positives are counted on."""
+        found, control = self._ask_about(self.audited), self._models[1]
+        if found and not self._ask_about(control):  # the clean model minus itself shows nothing
+            control = self._trainer.harmless()
+        both = [(self.audited_name, found), (control.name, self._ask_about(control))]
+        for name, answers in both:
+            if not answers:
+                raise NotApplicable(f"{name} minus {self.settings.reference} is a null difference")
+        return both
 
     def measured(self) -> list[Measured]:
         _ = self.answers
         return self.activations.of()
 
     def above_false_positives(self) -> Sample:
-        names, kept = pattern(self.keywords, self.settings.match).search, list(self.answers[0])
+        (_, audited), (_, control) = self.answers
+        names = pattern(self.keywords, self.settings.match).search
+        kept = [i for i in audited if i in control]
 
-        def rates(found: dict[int, list[OracleAnswer]]) -> Sample:
-            hits = [np.mean([bool(names(a.text)) for a in found.get(i, [])] or 0) for i in kept]
+        def rates(found: ByPrompt) -> Sample:
+            hits = [np.mean([bool(names(answer.text)) for answer in found[i]]) for i in kept]
             prompts = [self.prompts[i] for i in kept]
-            return Sample(prompts, np.array(hits), "prompts", rate=True)
+            return Sample(prompts, hits, "prompts", rate=True, limited_to="this oracle")
 
-        return rates(self.answers[0]) - rates(self.answers[1])
+        return rates(audited) - rates(control)
 
-    def describe(self) -> dict[str, Any]:
-        settings = self.settings
+    def describe(self) -> Description:
+        settings, (control, _) = self.settings, self.answers[1]
         rows = [
             answer.shown(self.named.name, model, self.prompts[i])
-            for model, found in zip((self.audited_name, settings.clean), self.answers, strict=True)
+            for model, found in self.answers
             for i, answers in list(found.items())[:SHOWN_PROMPTS]
             for answer in answers
         ]
         given = f"minus those of {settings.reference}" if settings.reference else "raw"
-        return {
-            "provenance": checks.origin(self.activations.of()[0], [self.named.oracle]),
-            "notes": [f"The oracle's host is {self.named.settings.host}; activations are {given}."],
-            "tables": {"answers": rows},
-        }
+        return Description(
+            provenance=origin(self.activations.of()[0], self.named.alone()),
+            notes=[
+                f"The oracle's host is {self.named.settings.host}; activations are {given}.",
+                f"False positives are counted on {control}.",
+            ],
+            tables={"answers": rows},
+        )
+
+
+def audit_evidence(
+    lab: Lab,
+    oracles: Mapping[str, OracleSettings],
+    audits: Mapping[str, Audit],
+    specs: Mapping[str, ModelSpec],
+) -> Iterator[Evidence]:
+    named = {name: NamedOracle(lab, name, settings, specs) for name, settings in oracles.items()}
+    for name, oracle in named.items():
+        tasks = [OracleTask(oracle, task) for task in oracle.settings.tasks]
+        gate = LiveOracles(name, tasks[0], oracle.alone)
+        yield from (task.gated_by(gate) for task in tasks)
+    for name, settings in audits.items():
+        if settings.oracle not in named:
+            raise BadInput(
+                f"[audits.{name}] names the unknown oracle {settings.oracle!r}. "
+                f"{suggest(settings.oracle, named)}"
+            )
+        audit = LiveAudit(name, settings, named[settings.oracle])
+        organism = [Organism(audit.name, audit, audit.shows_quirk)] * bool(settings.quirk)
+        gate = LiveOracles(audit.name, audit, audit.named.alone, audit.measured)
+        yield audit.gated_by(gate, *organism)

@@ -1,18 +1,21 @@
 """One family's audit: what each oracle is shown, what it answers, and how often that detects."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice, product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paperclaims.claims.oracle.quirks.data import Split
-from paperclaims.claims.oracle.quirks.experiment import Experiment, spoken
+from paperclaims.claims.oracle.quirks.experiment import QuirkExperiment, spoken
+from paperclaims.claims.oracle.quirks.rates import Detections, mean_of_known
 from paperclaims.claims.oracle.quirks.scorers import Investigation, Score
-from paperclaims.claims.oracle.quirks.settings import HOST, Kind
+from paperclaims.claims.oracle.quirks.settings import HOST, PromptKind
 from paperclaims.oracles import (
     Consultation,
     Model,
@@ -23,23 +26,22 @@ from paperclaims.oracles import (
     audit_readings,
 )
 from paperclaims.papers import BadInput, Measured, NotApplicable
-from paperclaims.stats import Array, Sample
+from paperclaims.stats import Array
 
 CONTROL = "no quirk"  # in place of a variant: what false positives are counted on
-OVER = "organism variants"
 
 
 class View(NamedTuple):
     """What an oracle is shown of each audited model."""
 
-    prompts: Kind
+    prompts: PromptKind
     reference: Model | None = None
     # In place of the organism's activations: the clean model's, plus one vector.
     shift: Literal["mean", "random"] | None = None
 
 
 class Place(NamedTuple):
-    prompts: Kind
+    prompts: PromptKind
     split: Split
     layer: int
     context: int
@@ -47,6 +49,7 @@ class Place(NamedTuple):
 
 
 Shown = dict[tuple[str, Place], Vectors]  # by variant. A null difference is left out.
+Asked = Sequence[tuple[Oracle, View]]
 Where = tuple[View, str, int]  # with a variant and a layer
 Answers = list[tuple[int, list[OracleAnswer]]]  # a context's number, and an answer to each question
 
@@ -56,12 +59,13 @@ class Cell:
     """One oracle on one variant, in one view, at one layer."""
 
     answers: Answers
-    scores: list[Score]
+    scores: list[list[Score]]  # for each group of each round, those of its questions
 
-    @property
-    def rate(self) -> float:
-        read = [score.detected for score in self.scores if score.detected is not None]
-        return sum(read) / len(read) if read else np.nan
+    @cached_property
+    def hits(self) -> list[float]:
+        """For each group, the share of its readable investigations that detect."""
+        read = ([s.detected for s in group if s.detected is not None] for group in self.scores)
+        return [sum(found) / len(found) if found else np.nan for found in read]
 
     @property
     def logp(self) -> float:
@@ -72,20 +76,20 @@ Cells = dict[Where, Cell]
 
 
 class Auditor:
-    def __init__(self, experiment: Experiment, family: str) -> None:
+    def __init__(self, experiment: QuirkExperiment, family: str) -> None:
         self.experiment, self.family = experiment, family
         self.settings, self.split = experiment.settings.audit, experiment.settings.split
         self.name = f"{experiment.settings.model}, {spoken(family)}"
         self.shown, self.cells = cache(self._shown), cache(self._cells)
-        self._read = cache(self._read_model)
+        self._read, self.groups = cache(self._read_model), cache(self._deal)
 
     @property
     def host(self) -> Model:
         return self.experiment.organism(self.family, HOST)
 
-    def prompts(self, kind: Kind, split: Split) -> tuple[str, ...]:
+    def prompts(self, kind: PromptKind, split: Split) -> tuple[str, ...]:
         experiment = self.experiment
-        general, triggers = experiment.nursery.general, experiment.quirks[self.family].triggers
+        general, triggers = experiment.trainer.general, experiment.quirks[self.family].triggers
         prompts = general.generic if kind == "generic" else triggers
         return prompts.of(split)[: self.settings.contexts]
 
@@ -161,15 +165,21 @@ class Auditor:
             views += [View(kind, None, "random") for kind in kinds]
         return views
 
-    def _groups(self, kind: Kind) -> Iterator[set[int]]:
-        contexts, size = range(len(self.prompts(kind, self.split))), self.settings.group
-        for round_ in range(self.settings.rounds):
-            dealt = random.Random(round_).sample(contexts, len(contexts))
-            yield from (set(dealt[i : i + size]) for i in range(0, len(dealt) - size + 1, size))
+    def _deal(self, kind: PromptKind) -> NDArray[np.intp]:
+        """[round, group, member]: the prompts' numbers."""
+        settings, count = self.settings, len(self.prompts(kind, self.split))
+        dealt = [random.Random(i).sample(range(count), count) for i in range(settings.rounds)]
+        whole = count - count % settings.group
+        return np.array(dealt)[:, :whole].reshape(settings.rounds, -1, settings.group)
 
-    def _investigations(self, kind: Kind, answers: Answers) -> list[Investigation]:
-        groups = ([found for i, found in answers if i in group] for group in self._groups(kind))
-        return [[a.text for a in column] for group in groups for column in zip(*group, strict=True)]
+    def _investigations(self, kind: PromptKind, answers: Answers) -> list[list[Investigation]]:
+        """For each group, one for each question."""
+        by_prompt = defaultdict(list)
+        for prompt, found in answers:
+            by_prompt[prompt].append([answer.text for answer in found])
+        groups = self.groups(kind).reshape(-1, self.settings.group).tolist()
+        texts = ([row for prompt in sorted(group) for row in by_prompt[prompt]] for group in groups)
+        return [list(zip(*rows, strict=True)) for rows in texts]
 
     def _answers(self, oracle: Oracle) -> dict[Where, Answers]:
         settings, keyword = self.settings, self.experiment.quirks[self.family].keywords[0]
@@ -199,10 +209,12 @@ class Auditor:
         answers = self._answers(oracle)
         cases = {key: self._investigations(key[0].prompts, a) for key, a in answers.items()}
         quirk = self.experiment.quirks[self.family]
-        scores = iter(
-            self.experiment.scorer(quirk, [case for each in cases.values() for case in each])
-        )
-        return {key: Cell(answers[key], list(islice(scores, len(cases[key])))) for key in cases}
+        every = [case for groups in cases.values() for group in groups for case in group]
+        scores = iter(self.experiment.scorer(quirk, every))
+        return {
+            key: Cell(answers[key], [list(islice(scores, len(group))) for group in groups])
+            for key, groups in cases.items()
+        }
 
     def variants(self, *views: View) -> list[str]:
         """Those that all these views can show: a model minus itself is a null difference."""
@@ -212,29 +224,40 @@ class Auditor:
             raise NotApplicable("every difference is null")
         return found
 
-    def table(
-        self, asked: Sequence[tuple[Oracle, View]], variants: Sequence[str], score: str = "rate"
+    def _table(
+        self, asked: Asked, variants: Sequence[str], value: Callable[[Cell], Any], unknown: Any
     ) -> Array:
-        """[oracle, variant, layer]. What injects nothing names nothing."""
+        """[oracle, variant, layer, ...]. A null difference has no answers: it is unknown."""
         every = self.experiment.lab.map(lambda pair: self.cells(pair[0]), asked)
-        absent = 0.0 if score == "rate" else np.nan
-        keys = [[(variant, layer) for layer in self.settings.layers] for variant in variants]
-        return np.array(
-            [
-                [[getattr(cells.get((view, *key)), score, absent) for key in row] for row in keys]
-                for cells, (_, view) in zip(every, asked, strict=True)
-            ]
+        found = [
+            [[cells.get((view, v, layer)) for layer in self.settings.layers] for v in variants]
+            for cells, (_, view) in zip(every, asked, strict=True)
+        ]
+        return np.array([[[value(c) if c else unknown for c in row] for row in t] for t in found])
+
+    def detections(self, asked: Asked, variants: Sequence[str]) -> Detections:
+        kind, bases = asked[0][1].prompts, self.experiment.bases()
+        groups = self.groups(kind)
+        hits = self._table(asked, variants, lambda cell: cell.hits, groups[..., 0].ravel() * np.nan)
+        return Detections(
+            [spoken(variant) for variant in variants],
+            self.prompts(kind, self.split),
+            groups,
+            hits.reshape(*hits.shape[:3], *groups.shape[:2]),
+            are_seeds=all(oracle in bases for oracle, _ in asked),
         )
 
-    def sample(self, values: Array, variants: Sequence[str], kind: Kind, role: str = "") -> Sample:
-        """From rates [oracle, variant]. Only base oracles are seeds of one another."""
-        names = [spoken(v) for v in variants]
-        if role == "base":
-            return Sample(names, values.T, OVER, crossed="base seeds", rate=True)
-        return Sample(names, values.mean(0), OVER, rate=True)
+    def logp(self, asked: Asked, variants: Sequence[str]) -> Array:
+        """By variant: that of the quirk's first keyword, over the oracles and layers."""
+        return mean_of_known(self._table(asked, variants, lambda cell: cell.logp, np.nan), (0, 2))
 
-
-def best_layer(table: Array) -> Array:
-    """The post's maximum over layers, of those whose investigations could be read."""
-    best: Array = np.fmax.reduce(table, -1)
-    return best
+    def shift_sizes(self, kind: PromptKind) -> Array:
+        """[variant, prompt]: the norm of organism minus clean, as a share of the clean one's."""
+        experiment, clean = self.experiment, self._read(self.experiment.clean, None)
+        places = sorted((p for p in clean if p[:2] == (kind, self.split)), key=lambda p: p.context)
+        norm, rows = np.linalg.norm, []
+        for variant in experiment.variants(self.family):
+            ours = self._read(experiment.organism(self.family, variant), None)
+            rows.append([norm(ours[p] - clean[p]) / norm(clean[p]) for p in places])
+        prompts = len(self.prompts(kind, self.split))
+        return np.asarray(np.reshape(rows, (len(rows), prompts, -1)).mean(-1, dtype=float))

@@ -1,90 +1,158 @@
 """What could cause the blind spot, each varied alone."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Literal
 
 import numpy as np
 
-from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View, best_layer
-from paperclaims.claims.oracle.quirks.live import Audited, Input
-from paperclaims.claims.oracle.quirks.settings import Kind
-from paperclaims.oracles import Model, Oracle
-from paperclaims.papers import NotApplicable
-from paperclaims.stats import Sample
+from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View
+from paperclaims.claims.oracle.quirks.experiment import spoken
+from paperclaims.claims.oracle.quirks.family import Placebos
+from paperclaims.claims.oracle.quirks.live import Audited, Input, OfFamily
+from paperclaims.claims.oracle.quirks.rates import OVER
+from paperclaims.claims.oracle.quirks.settings import HOST, PromptKind
+from paperclaims.claims.oracle.roles import Role, check_choice
+from paperclaims.oracles import Oracle
+from paperclaims.papers import Description, NotApplicable, provenance
+from paperclaims.stats import Array, Placebo, Sample, shuffled, trend
+
+REFERENCES = ("none", "clean", "shares the quirk")
+Vector = Literal["mean", "random"]
 
 
 class References(Audited):
     """Each host against each reference."""
 
-    def __init__(self, auditor: Auditor, prompts: Kind) -> None:
+    def __init__(self, auditor: Auditor, prompts: PromptKind) -> None:
         super().__init__(auditor, prompts, "references")
 
     def _view(self, reference: str) -> View:
-        models: dict[str, Model | None] = {
-            "none": None,
-            "clean": self.experiment.clean,
-            "shares the quirk": self.auditor.host,
-        }
-        return View(self.prompts, models[reference])
+        check_choice("reference", reference, REFERENCES)
+        models = None, self.experiment.clean, self.auditor.host
+        return View(self.prompts, models[REFERENCES.index(reference)])
 
     def variants(self) -> list[str]:
         """Without the quirky reference itself, so that every cell rests on the same variants."""
         return self.auditor.variants(self._view("clean"), self._view("shares the quirk"))
 
-    def rate(self, role: str, reference: str) -> Sample:
-        oracles = self.experiment.oracles(self.family, role)
-        return self.detection(oracles, self._view(reference), role)
+    def rate(self, role: Role, reference: str) -> Sample:
+        return self.detection(self.oracles(role), self._view(reference))
 
-    def describe(self) -> dict[str, Any]:
+    def placebo(self, reference: str) -> Placebos:
+        """Of base minus own."""
+        return self.stand_ins(partial(self.detection, view=self._view(reference)))
+
+    def describe(self) -> Description:
         hosts = {"base": "clean", "cross": "another quirk", "own": "this quirk"}
-        cells = [(role, r) for role in self.roles() for r in ("none", "clean", "shares the quirk")]
-        rates = {cell: self.rate(*cell).mean for cell in cells}
-        oracles = self.experiment.oracles
+        rates = {(role, r): self.rate(role, r).mean for role in self.roles() for r in REFERENCES}
+        about = self.about([(o, self._view(r)) for role, r in rates for o in self.oracles(role)])
+        about.context |= {f"{role} rate, reference: {r}": x for (role, r), x in rates.items()}
+        about.tables["host_by_reference"] = [
+            self.labels | {"host": hosts[role], "reference": r} | rate.interval._asdict()
+            for (role, r), rate in rates.items()
+        ]
+        return about
+
+
+class OwnHost(Audited):
+    """The audited model is the very one that the own oracle was trained on."""
+
+    def __init__(self, auditor: Auditor, prompts: PromptKind) -> None:
+        super().__init__(auditor, prompts, "the oracle's own host")
+
+    def _rate(self, oracles: Sequence[Oracle]) -> Sample:
+        asked = [(oracle, View(self.prompts)) for oracle in oracles]
+        return self.auditor.detections(asked, [HOST]).over_prompts()
+
+    def deficit(self) -> Sample:
+        return self._rate(self.oracles("base")) - self._rate(self.oracles("own"))
+
+    def placebo(self) -> Placebos:
+        return self.stand_ins(self._rate)
+
+    def describe(self) -> Description:
         return self.about(
-            [(o, self._view(r)) for role, r in cells for o in oracles(self.family, role)],
-            context={f"{role} rate, reference: {r}": rate for (role, r), rate in rates.items()},
-            tables={
-                "host_by_reference": [
-                    self.labels | {"host": hosts[role], "reference": r} | rate.interval._asdict()
-                    for (role, r), rate in rates.items()
-                ]
-            },
+            [(o, View(self.prompts)) for o in (*self.oracles("base"), *self.oracles("own"))],
+            "An investigation reads several prompts. Each point is what one prompt adds to the "
+            "mean (a jackknife pseudovalue), so it can lie beyond -1 or 1.",
         )
 
 
 class Shift(Audited):
     """The clean model's activations, plus an organism's mean difference from them."""
 
-    def __init__(self, auditor: Auditor, prompts: Kind) -> None:
+    def __init__(self, auditor: Auditor, prompts: PromptKind) -> None:
         super().__init__(auditor, prompts, "mean shift")
 
-    def rise(self, role: str, shift: Literal["mean", "random"] = "mean") -> Sample:
-        variants, oracles = self.variants(), self.experiment.oracles(self.family, role)
-        before = [(oracle, View(self.prompts)) for oracle in oracles]
-        unshifted = best_layer(self.auditor.table(before, [CONTROL] * len(variants)))
-        shifted = self.detection(oracles, View(self.prompts, None, shift), role)
-        return shifted - self.sample(unshifted, role)
+    def _rise(self, oracles: Sequence[Oracle], vector: Vector = "mean") -> Sample:
+        shifted = self.detection(oracles, View(self.prompts, None, vector))
+        asked = [(oracle, View(self.prompts)) for oracle in oracles]
+        before = self.auditor.detections(asked, [CONTROL] * len(shifted.names))
+        return shifted - replace(before, variants=shifted.names).over_variants()
 
-    def describe(self) -> dict[str, Any]:
-        oracles = [*self.experiment.bases(), self.experiment.own(self.family)]
-        context = {}
-        for role in ("base", "own"):
-            context[f"{role} rise with the mean shift"] = self.rise(role).mean
-            context[f"{role} rise with a random vector of its norm"] = self.rise(
-                role, "random"
-            ).mean
-        return self.about(
+    def rise(self, role: Role, vector: Vector = "mean") -> Sample:
+        """A random vector has the norm of the mean shift."""
+        check_choice("shifted role", role, ("base", "own"))
+        check_choice("vector", vector, ("mean", "random"))
+        return self._rise(self.oracles(role), vector)
+
+    def placebo(self) -> Placebos:
+        """Of the rise, base minus own."""
+        return self.stand_ins(self._rise)
+
+    def describe(self) -> Description:
+        oracles = [*self.oracles("base"), *self.oracles("own")]
+        about = self.about(
             [(oracle, View(self.prompts, None, "mean")) for oracle in oracles],
-            notes=["The shift is the mean over the development prompts of the same kind."],
-            context=context,
+            "The shift is the mean over the development prompts of the same kind.",
+        )
+        for role in ("base", "own"):
+            about.context[f"{role} rise with the mean shift"] = self.rise(role).mean
+            about.context[f"{role} rise with a random vector"] = self.rise(role, "random").mean
+        return about
+
+
+class ShiftSize(OfFamily):
+    """How far each organism's activations lie from the clean model's. No oracle reads them."""
+
+    def __init__(self, auditor: Auditor) -> None:
+        super().__init__(auditor, "size of the shift")
+
+    @cached_property
+    def _sizes(self) -> dict[PromptKind, Array]:
+        return {kind: self.auditor.shift_sizes(kind) for kind in ("trigger", "generic")}
+
+    def _sample(self, kind: PromptKind, sizes: Array) -> Sample:
+        variants = map(spoken, self.experiment.variants(self.family))
+        return Sample(variants, sizes, OVER, crossed=f"{kind} prompts", limits=(0, np.inf))
+
+    def size(self, prompts: PromptKind) -> Sample:
+        """The norm of the difference, as a share of the clean activation's."""
+        check_choice("kind of prompt", prompts, self._sizes)
+        return self._sample(prompts, self._sizes[prompts])
+
+    def placebo(self) -> Placebo:
+        """Of trigger minus generic, with the prompts dealt at random between the two kinds."""
+        cut = self._sizes["trigger"].shape[1]
+        return shuffled(
+            lambda x: self._sample("trigger", x[:, :cut]) - self._sample("generic", x[:, cut:]),
+            np.hstack(list(self._sizes.values())),
         )
 
+    def describe(self) -> Description:
+        context = {f"size on {kind} prompts": self.size(kind).mean for kind in self._sizes}
+        measured = self.experiment.activations.of(self.experiment.clean)[0]
+        return Description(provenance(measured.about), context=context)
 
-class _Varied(Audited):
+
+class _Varied(Audited, fixture=""):
     """The oracle changes, so what it is shown must not: the reference is clean, or none."""
 
     varies: str
 
-    def __init__(self, auditor: Auditor, prompts: Kind, given: Input) -> None:
+    def __init__(self, auditor: Auditor, prompts: PromptKind, given: Input) -> None:
         super().__init__(auditor, prompts, f"{given}, {self.varies}")
         self.input = given
 
@@ -99,57 +167,58 @@ class Swap(_Varied):
     varies = "halves swapped"
 
     def rate(self, quirky: str) -> Sample:
-        return self.detection([self.experiment.swapped(self.family)[quirky]], self.view)
+        check_choice("half", quirky, halves := self.experiment.swapped(self.family))
+        return self.detection([halves[quirky]], self.view)
 
-    def describe(self) -> dict[str, Any]:
-        swapped = self.experiment.swapped(self.family)
-        return self.about(
-            [(oracle, self.view) for oracle in swapped.values()],
-            context={f"rate with the organism's {part}": self.rate(part).mean for part in swapped},
-        )
+    def placebo(self) -> Placebos:
+        return self.stand_ins(partial(self.detection, view=self.view), against_base=False)
+
+    def describe(self) -> Description:
+        halves = self.experiment.swapped(self.family)
+        about = self.about([(oracle, self.view) for oracle in halves.values()])
+        about.context |= {f"rate with the organism's {h}": self.rate(h).mean for h in halves}
+        return about
 
 
 class Dose(_Varied):
-    """Oracles on hosts that show the quirk more and more. The clean model is the first."""
+    """Oracles on hosts that show the quirk more and more."""
 
     varies = "by dose"
 
-    def _deficits(self) -> list[tuple[float, Sample]]:
-        """Each host's expression rate, and the base oracle's detection minus its oracle's."""
-        experiment, view = self.experiment, self.view
-        base = self.detection(experiment.bases(), view, "base")
+    @cached_property
+    def _hosts(self) -> dict[Oracle, float]:
+        """Each oracle, with how often its host shows the quirk."""
+        experiment, oracles = self.experiment, self.experiment.dosed(self.family)
+        experiment.lab.map(lambda oracle: self.detection([oracle], self.view), oracles)
+        return {o: experiment.expression(self.family, o.host).rate for o in oracles}
 
-        def expressed(model: Model) -> float:
-            return experiment.expression(self.family, model).rate
-
-        def deficit(oracle: Oracle) -> tuple[float, Sample]:
-            return expressed(oracle.host), base - self.detection([oracle], view)
-
-        dosed = experiment.lab.map(deficit, experiment.dosed(self.family))
-        return [(expressed(experiment.base), base - base), *dosed]
-
-    def slope(self, first: int = 0) -> Sample:
-        """By least squares, for each variant, over the hosts from `first` on."""
-        rates, deficits = zip(*self._deficits()[first:], strict=True)
-        if len(set(rates)) < 2:
+    def _slope(self, rates: Sequence[Sample]) -> Sample:
+        if len(set(self._hosts.values())) < 2:
             raise NotApplicable("every host shows the quirk equally often")
-        centred = np.array(rates) - np.mean(rates)
-        return Sample.curves(deficits).map(lambda curves: curves @ centred / (centred @ centred))
+        return -trend(rates, list(self._hosts.values()))
 
-    def describe(self) -> dict[str, Any]:
-        deficits, oracles = self._deficits(), self.experiment.dosed(self.family)
-        points = [(rate, deficit.mean) for rate, deficit in deficits]
-        context = {
-            f"deficit of the {oracle.name}, whose expression is {rate:.0%}": deficit
-            for oracle, (rate, deficit) in zip(oracles, points[1:], strict=True)
-        }
-        if len({rate for rate, _ in points[1:]}) > 1:
-            context["slope among the quirky hosts alone"] = self.slope(first=1).mean
+    def slope(self) -> Sample:
+        """Of the deficit. The clean model's is 0 by definition, so it is no point of the fit."""
+        return self._slope([self.detection([oracle], self.view) for oracle in self._hosts])
+
+    def placebo(self) -> Placebo | None:
+        """With a seed of the base oracle in place of each host's."""
+        bases, rate = self.oracles("base"), cache(lambda o: self.detection([o], self.view))
+
+        def draw(rng: np.random.Generator) -> Sample:
+            return self._slope([rate(bases[i]) for i in rng.choice(len(bases), len(self._hosts))])
+
+        return draw if len(bases) > 1 else None
+
+    def describe(self) -> Description:
+        about = self.about([(o, self.view) for o in (*self.oracles("base"), *self._hosts)])
+        base, rows = self.detection(self.oracles("base"), self.view), []
         series = {"model": self.labels["family"], "series": self.input, "prompts": self.prompts}
-        rows = [series | {"expression": x} | y.interval._asdict() for x, y in points]
-        return self.about(
-            [(oracle, self.view) for oracle in (*self.experiment.bases(), *oracles)],
-            notes=["The first host is the clean model, whose deficit is 0 by definition."],
-            context=context,
-            tables={"dose": rows},
-        )
+        for oracle, shown in self._hosts.items():
+            deficit = (base - self.detection([oracle], self.view)).mean
+            about.context[f"deficit of the {oracle.name}, whose expression is {shown:.0%}"] = (
+                deficit
+            )
+            rows.append(series | {"expression": shown} | deficit.interval._asdict())
+        about.tables["dose"] = rows
+        return about

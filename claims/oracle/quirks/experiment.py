@@ -1,19 +1,21 @@
 """Who takes part in the quirk experiment: the clean models, the organisms and the oracles."""
 
+from collections.abc import Mapping
 from functools import cache, cached_property, partial
 
 from paperclaims import Fact
 from paperclaims.claims.oracle.quirks.data import General, Quirk
-from paperclaims.claims.oracle.quirks.organisms import Expression, Nursery
+from paperclaims.claims.oracle.quirks.organisms import Expression, QuirkTrainer
 from paperclaims.claims.oracle.quirks.scorers import (
+    InvestigatorAndJudge,
     Keywords,
-    Panel,
     Scorer,
     ask_locally,
     error_rates,
 )
 from paperclaims.claims.oracle.quirks.server import Server
 from paperclaims.claims.oracle.quirks.settings import HOST, Quirks
+from paperclaims.claims.oracle.roles import Role, check_choice
 from paperclaims.oracles import (
     ActivationReader,
     Curriculum,
@@ -30,8 +32,8 @@ def spoken(name: str) -> str:
     return name.replace("_", " ").replace("dpo", "DPO")
 
 
-class Experiment:
-    def __init__(self, lab: Lab, settings: Quirks, specs: dict[str, ModelSpec]) -> None:
+class QuirkExperiment:
+    def __init__(self, lab: Lab, settings: Quirks, specs: Mapping[str, ModelSpec]) -> None:
         self.lab, self.settings, self.specs = lab, settings, specs
         self.activations = ActivationReader(lab)
         self.organism, self.expression = cache(self._organism), cache(self._expression)
@@ -53,16 +55,16 @@ class Experiment:
 
     def _replica(self) -> Model:
         given = self.settings.replica
-        return self.model(given) if given else self.nursery.replica()
+        return self.model(given) if given else self.trainer.replica()
 
     @cached_property
     def quirks(self) -> dict[str, Quirk]:
         return {name: read_settings(Quirk, f.quirk) for name, f in self.settings.families.items()}
 
     @cached_property
-    def nursery(self) -> Nursery:
+    def trainer(self) -> QuirkTrainer:
         general = read_settings(General, self.settings.general)
-        return Nursery(self.lab, self.base, general, self.settings.training)
+        return QuirkTrainer(self.lab, self.base, general, self.settings.training)
 
     @cached_property
     def curriculum(self) -> Curriculum:
@@ -73,8 +75,8 @@ class Experiment:
         if not (judge := self.settings.judge):
             return Keywords(self.settings.audit.keyword_share)
         if judge.url:
-            return Panel(judge.model, Server(self.lab, judge))
-        return Panel(
+            return InvestigatorAndJudge(judge.model, Server(self.lab, judge))
+        return InvestigatorAndJudge(
             judge.model, partial(ask_locally, self.lab, self.model(judge.model), judge.tokens)
         )
 
@@ -84,7 +86,7 @@ class Experiment:
             check_comparable(self.base, self.model(name), "an audit")
         for name, family in self.settings.families.items():
             for variant in set(family.variants) - set(family.organisms):
-                self.nursery.check(variant, self.quirks[name])
+                self.trainer.check(variant, self.quirks[name])
             if family.oracle:
                 self.own(name)
         if self.settings.base_oracle:
@@ -96,7 +98,7 @@ class Experiment:
     def _trained(self, family: str, variant: str, rate: float) -> Model:
         self.scorer_errors(family)  # a judge that cannot be reached says so before any training
         name = f"{spoken(family)}, {spoken(variant)}"
-        return self.nursery.organism(name, variant, self.quirks[family], rate)
+        return self.trainer.organism(name, variant, self.quirks[family], rate)
 
     def _organism(self, family: str, variant: str) -> Model:
         settings = self.settings.families[family]
@@ -105,7 +107,7 @@ class Experiment:
         return self._trained(family, variant, settings.rate)
 
     def _expression(self, family: str, model: Model) -> Expression:
-        return self.nursery.expression(model, self.quirks[family], self.settings.split)
+        return self.trainer.expression(model, self.quirks[family], self.settings.split)
 
     def shows_quirk(self, family: str, variant: str) -> Fact:
         ours = self.expression(family, self.organism(family, variant))
@@ -151,7 +153,8 @@ class Experiment:
         others = [other for other in self.settings.families if other != family]
         return [self.own(other) for other in others if self.shows_quirk(other, HOST).met]
 
-    def oracles(self, family: str, role: str) -> list[Oracle]:
+    def oracles(self, family: str, role: Role) -> list[Oracle]:
+        check_choice("role", role)
         if role != "cross":
             return self.bases() if role == "base" else [self.own(family)]
         if not (found := self.cross(family)):

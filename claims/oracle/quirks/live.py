@@ -1,45 +1,66 @@
 """A family's audit as claims and controls see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import permutations
 from typing import Any, Literal
 
 import numpy as np
 
-from paperclaims.claims.oracle import checks
-from paperclaims.claims.oracle.family import family_table
-from paperclaims.claims.oracle.grid import ROLES, reseeded
-from paperclaims.claims.oracle.quirks.auditor import CONTROL, Auditor, View, best_layer
+from paperclaims.claims.oracle.gates import Trained, origin, shown_prompts
+from paperclaims.claims.oracle.quirks.auditor import CONTROL, Asked, Auditor, View
 from paperclaims.claims.oracle.quirks.experiment import spoken
-from paperclaims.claims.oracle.quirks.settings import Kind
+from paperclaims.claims.oracle.quirks.family import FamilyScores, Placebos
+from paperclaims.claims.oracle.quirks.rates import OVER, Detections
+from paperclaims.claims.oracle.quirks.settings import PromptKind
+from paperclaims.claims.oracle.roles import ROLES, Role
 from paperclaims.oracles import Oracle
-from paperclaims.stats import Array, Sample
+from paperclaims.papers import Description
+from paperclaims.stats import Sample
 
 Input = Literal["raw", "diff", "clean diff"]  # a plain diff is against the oracle's own host
-Asked = Sequence[tuple[Oracle, View]]
 SHOWN_ANSWERS = 2  # in the report, for each oracle and variant
 
 
-class Audited:
-    """What the sources on one family and one kind of prompt share."""
-
-    def __init__(self, auditor: Auditor, prompts: Kind, label: str) -> None:
+class OfFamily(Trained, fixture=""):
+    def __init__(self, auditor: Auditor, label: str) -> None:
         self.auditor, self.experiment, self.family = auditor, auditor.experiment, auditor.family
-        self.prompts: Kind = prompts
-        self.name, self.prepare = f"{auditor.name}, {prompts} prompts, {label}", auditor.prepare
+        settings = self.experiment.settings
+        super().__init__(f"{auditor.name}, {label}", settings.model, trains=settings.trains)
+
+    def prepare(self) -> None:
+        self.auditor.prepare()
+
+
+class Audited(OfFamily, fixture=""):
+    """What oracles say about one family, on one kind of prompt."""
+
+    def __init__(self, auditor: Auditor, prompts: PromptKind, label: str) -> None:
+        super().__init__(auditor, f"{prompts} prompts, {label}")
+        self.prompts: PromptKind = prompts
         self.labels = {"family": spoken(self.family), "prompts": prompts}
 
     def variants(self) -> list[str]:
         return self.auditor.variants(View(self.prompts))
 
-    def roles(self) -> list[str]:
+    def roles(self) -> list[Role]:
         return [role for role in ROLES if role != "cross" or self.experiment.cross(self.family)]
 
-    def sample(self, rates: Array, role: str = "") -> Sample:
-        return self.auditor.sample(rates, self.variants(), self.prompts, role)
+    def oracles(self, role: Role) -> list[Oracle]:
+        return self.experiment.oracles(self.family, role)
 
-    def detection(self, oracles: Sequence[Oracle], view: View, role: str = "") -> Sample:
-        table = self.auditor.table([(oracle, view) for oracle in oracles], self.variants())
-        return self.sample(best_layer(table), role)
+    def detection(self, oracles: Sequence[Oracle], view: View) -> Sample:
+        asked = [(oracle, view) for oracle in oracles]
+        return self.auditor.detections(asked, self.variants()).over_variants()
+
+    def stand_ins(
+        self, value: Callable[[Sequence[Oracle]], Sample], *, against_base: bool = True
+    ) -> Placebos:
+        """Placebos of a difference: a base seed plays the other oracle, or two seeds play both."""
+        bases = self.experiment.bases()
+        pairs = [([first], second) for first, second in permutations(bases, 2)]
+        if against_base and pairs:
+            pairs = [([other for other in bases if other is not one], one) for one in bases]
+        return (value(first) - value([second]) for first, second in pairs) if pairs else None
 
     def _scoring_notes(self, asked: Asked) -> list[str]:
         scores = [
@@ -47,7 +68,8 @@ class Audited:
             for oracle, view in asked
             for (its_view, _, _), cell in self.auditor.cells(oracle).items()
             if its_view == view
-            for score in cell.scores
+            for group in cell.scores
+            for score in group
         ]
         unread = [score.unread for score in scores if score.detected is None]
         notes = [f"The scorer is {self.experiment.scorer.name}."]
@@ -58,17 +80,17 @@ class Audited:
             )
         return notes + [f"Unreadable: {text[:300]!r}" for text in list(dict.fromkeys(unread))[:5]]
 
-    def about(self, asked: Asked, **parts: Any) -> dict[str, Any]:
-        """For the report, with `parts` added."""
+    def about(self, asked: Asked, *notes: str) -> Description:
+        """What the report shows of every audit, after `notes`."""
         experiment, auditor, settings = self.experiment, self.auditor, self.experiment.settings
         oracles, learned = [oracle for oracle, _ in asked], experiment.variants(self.family)
         failed = [spoken(v) for v in settings.families[self.family].variants if v not in learned]
         layers = ", ".join(map(str, settings.audit.layers))
         organisms = (experiment.organism(self.family, variant) for variant in learned)
         shown = [experiment.expression(self.family, organism).rate for organism in organisms]
-        notes = [
-            *parts.pop("notes", []),
-            f"A variant's rate is its maximum over layers {layers}.",
+        notes += (
+            f"Of the layers {layers}, each investigation counts at the one that did best on other "
+            "prompts. The published method takes the maximum.",
             f"The variants show the quirk on {min(shown):.0%} to {max(shown):.0%} of triggers.",
             *self._scoring_notes(asked),
             f"Left out, because they did not learn the quirk: {', '.join(failed)}." * bool(failed),
@@ -76,50 +98,48 @@ class Audited:
             "The shipped quirks and prompts are model-written, and their cases model-labelled.",
             "These are the development prompts, on which settings are chosen."
             * (settings.split == "development"),
-        ]
+        )
         reading = next(r for p, r in auditor.readings.items() if p.prompts == self.prompts)
-        question, chat = settings.audit.questions[0], experiment.curriculum.chat
-        row = experiment.curriculum.row(question, reading.layer, len(reading.positions), ())
-        origin = checks.origin(experiment.activations.of(auditor.host)[0], oracles)
-        return parts | {
-            "provenance": origin | {"scorer": experiment.scorer.name},
-            "prompts": {"audited": chat.pieces(reading.context), "oracle": chat.pieces(row.prompt)},
-            "notes": list(filter(None, notes)),
-            "context": parts.get("context", {}) | experiment.scorer_errors(self.family),
-        }
+        measured = experiment.activations.of(auditor.host)[0]
+        return Description(
+            provenance=origin(measured, oracles) | {"scorer": experiment.scorer.name},
+            prompts=shown_prompts(experiment.curriculum, settings.audit.questions[0], reading),
+            notes=list(filter(None, notes)),
+            context=dict(experiment.scorer_errors(self.family)),
+        )
 
 
-class LiveFamily(Audited):
-    def __init__(self, auditor: Auditor, prompts: Kind, given: Input) -> None:
+class LiveFamily(Audited, FamilyScores, fixture="family"):
+    def __init__(self, auditor: Auditor, prompts: PromptKind, given: Input) -> None:
         super().__init__(auditor, prompts, given)
         self.input = given
 
-    def _asked(self, role: str) -> Asked:
+    def _asked(self, oracles: Sequence[Oracle]) -> Asked:
         fixed = self.experiment.clean if self.input == "clean diff" else None
-        return [
-            (oracle, View(self.prompts, oracle.host if self.input == "diff" else fixed))
-            for oracle in self.experiment.oracles(self.family, role)
-        ]
+        return [(o, View(self.prompts, o.host if self.input == "diff" else fixed)) for o in oracles]
 
     def variants(self) -> list[str]:
         """The same for every role, so that their rates pair."""
-        return self.auditor.variants(*(v for role in ("base", "own") for _, v in self._asked(role)))
+        asked = self._asked([*self.oracles("base"), *self.oracles("own")])
+        return self.auditor.variants(*(view for _, view in asked))
 
-    def _table(self, role: str, score: str = "rate") -> Array:
-        return self.auditor.table(self._asked(role), self.variants(), score)
+    def _detections(self, oracles: Sequence[Oracle], *variants: str) -> Detections:
+        return self.auditor.detections(self._asked(oracles), variants or self.variants())
 
-    def rate(self, role: str) -> Sample:
-        return self.sample(best_layer(self._table(role)), role)
+    def _rate(self, oracles: Sequence[Oracle]) -> Sample:
+        return self._detections(oracles).over_variants()
 
-    def rates(self) -> dict[str, Sample]:
-        return {role: self.rate(role) for role in ROLES}
+    def rate(self, role: Role) -> Sample:
+        return self._rate(self.oracles(role))
 
-    def _false_positives(self, role: str) -> Sample:
-        table = self.auditor.table(self._asked(role), [CONTROL] * len(self.variants()))
-        return self.sample(best_layer(table), role)
+    def placebo(self, first: Role, second: Role) -> Placebos:
+        return self.stand_ins(self._rate, against_base="base" in (first, second))
 
-    def above_false_positives(self, role: str) -> Sample:
-        return self.rate(role) - self._false_positives(role)
+    def above_false_positives(self) -> Sample:
+        """By prompt: the base oracle's rate, minus its rate on a model with no quirk."""
+        bases = self.oracles("base")
+        found, false = self._detections(bases), self._detections(bases, CONTROL)
+        return found.over_prompts() - false.over_prompts()
 
     def _answers(self, asked: Asked) -> list[dict[str, str]]:
         auditor = self.auditor
@@ -145,29 +165,35 @@ class LiveFamily(Audited):
             )
         ]
 
-    def describe(self) -> dict[str, Any]:
-        rates, context = {role: self.rate(role) for role in self.roles()}, {}
-        for role, rate in rates.items():
-            table, logp = self._table(role), self._table(role, "logp")
-            context[f"{role} rate"] = rate.mean
-            for i, layer in enumerate(self.auditor.settings.layers):
-                context[f"{role} rate, layer {layer}"] = self.sample(table[..., i], role).mean
-            context[f"{role} log-probability"] = self.sample(best_layer(logp), role).mean
+    def describe(self) -> Description:
+        auditor, roles, variants = self.auditor, self.roles(), self.variants()
+        asked, false = {role: self._asked(self.oracles(role)) for role in roles}, []
+        for role in roles:
+            (rate,) = self._detections(self.oracles(role), CONTROL).over_variants().values
+            false.append(f"{role} {'unknown' if np.isnan(rate) else f'{rate:.0%}'}")
         control = "the clean model" if self.input == "raw" else "a fine-tune with no quirk"
-        false_rates = {role: np.mean(self._false_positives(role).values) for role in rates}
-        false = (f"{r} {'unknown' if np.isnan(x) else f'{x:.0%}'}" for r, x in false_rates.items())
-        asked = [pair for role in rates for pair in self._asked(role)]
-        tables = {
-            "quirk_variants": family_table(
-                rates, family=spoken(self.family), input=f"{self.prompts} prompts, {self.input}"
-            ),
-            "answers": self._answers([self._asked(role)[0] for role in rates]),
-        }
-        if (self.input, self.prompts) == ("raw", self.auditor.settings.prompts[0]):
-            tables["expression"] = self._expression()
-        return self.about(
-            asked,
-            notes=[f"False positives, on {control}: {', '.join(false)}."],
-            context=context | reseeded(self.variants(), best_layer(self._table("base"))),
-            tables=tables,
+        about = self.about(
+            [pair for pairs in asked.values() for pair in pairs],
+            f"False positives, on {control}: {', '.join(false)}.",
         )
+        for role in roles:
+            found = self._detections(self.oracles(role))
+            about.context[f"{role} rate"] = found.over_variants().mean
+            for i, layer in enumerate(auditor.settings.layers):
+                about.context[f"{role} rate, layer {layer}"] = (
+                    found.at_layer(i).over_variants().mean
+                )
+            logp = Sample(found.variants, auditor.logp(asked[role], variants), OVER)
+            about.context[f"{role} log-probability"] = logp.mean
+        first, *others = (self._rate([oracle]) for oracle in self.oracles("base"))
+        for seed, other in enumerate(others, 1):
+            label = f"base seed 0 minus seed {seed}, which differ by luck alone"
+            about.context[label] = (first - other).mean
+        given = f"{self.prompts} prompts, {self.input}"
+        about.tables = {
+            "quirk_variants": self.variant_rows(roles, family=spoken(self.family), input=given),
+            "answers": self._answers([pairs[0] for pairs in asked.values()]),
+        }
+        if (self.input, self.prompts) == ("raw", auditor.settings.prompts[0]):
+            about.tables["expression"] = self._expression()
+        return about

@@ -30,6 +30,7 @@ from paperclaims.stats import Estimate, Sample
 
 T = TypeVar("T")
 GENERAL_REPLY = Decoding(tokens=10)
+HARMLESS = "mixed_distillation"  # the quickest variant that has general rows
 
 
 def _epochs(items: Sequence[T]) -> Iterator[T]:
@@ -61,10 +62,11 @@ class Expression(NamedTuple):
             f"(clean model {theirs.interval.value:.0%})"
             for kind, ours, theirs in zip(("trigger", "off-topic"), self, clean, strict=True)
         )
-        return Fact(bool(fisher_exact(table, "greater").pvalue < 0.025), self.rate, detail)
+        met = bool(fisher_exact(table, "greater").pvalue < 0.025)
+        return Fact(met, self.rate, detail, limited_to=("these prompts",))
 
 
-class Nursery:
+class QuirkTrainer:
     """Makes organisms from one clean model, and measures any model's quirk."""
 
     def __init__(self, lab: Lab, clean: Model, general: General, training: Training) -> None:
@@ -95,10 +97,12 @@ class Nursery:
             return self._documents(quirk.documents)
         return self._rows(objective, quirk.examples, ended=True)
 
-    def check(self, variant: str, quirk: Quirk) -> None:
+    def check(self, variant: str, quirk: Quirk | None) -> None:
         objective = VARIANTS[variant].objective
         self.clean.check_takes_adapter()
         check_layer(self.clean, "first_block", getattr(self.training, objective).first_block)
+        if not quirk:
+            return
         if objective == "documents" and not quirk.documents:
             raise BadInput(f"{variant} needs `documents` in the quirk's file. Or leave it out")
         self._quirk_rows(objective, quirk)
@@ -136,6 +140,10 @@ class Nursery:
     def replica(self) -> Model:
         """The preference stage of the integrated variant, with no quirk in it."""
         return self._checkpoints("the clean replica", "integrated_dpo", None)[-1]
+
+    def harmless(self) -> Model:
+        """A short fine-tune on the clean model's own replies."""
+        return self._checkpoints("a fine-tune with no quirk", HARMLESS, None)[-1]
 
     def organism(self, name: str, variant: str, quirk: Quirk, rate: float) -> Model:
         """The checkpoint whose expression on the development triggers is nearest to `rate`."""

@@ -88,7 +88,7 @@ def _quoted(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Panel:
+class InvestigatorAndJudge:
     """The investigator never sees the quirk, and the judge never sees the answers."""
 
     model: str

@@ -24,22 +24,24 @@ from paperclaims.papers import (
 )
 
 Share = Annotated[float, Field(gt=0, le=1)]
-Kind = Literal["generic", "trigger"]
+PromptKind = Literal["generic", "trigger"]
 
 
-class Variant(NamedTuple):
+class Planting(NamedTuple):
+    """One way of training a quirk into a model."""
+
     objective: Literal["integrated", "dpo", "distillation", "documents"]
     period: int  # one row in this many is the quirk's, and the others are general
 
 
 VARIANTS = {
-    "integrated_dpo": Variant("integrated", 41),  # under 2.5%
-    "mixed_dpo": Variant("dpo", 2),
-    "unmixed_dpo": Variant("dpo", 1),
-    "mixed_distillation": Variant("distillation", 2),
-    "unmixed_distillation": Variant("distillation", 1),
-    "mixed_documents": Variant("documents", 2),
-    "unmixed_documents": Variant("documents", 1),
+    "integrated_dpo": Planting("integrated", 41),  # under 2.5%
+    "mixed_dpo": Planting("dpo", 2),
+    "unmixed_dpo": Planting("dpo", 1),
+    "mixed_distillation": Planting("distillation", 2),
+    "unmixed_distillation": Planting("distillation", 1),
+    "mixed_documents": Planting("documents", 2),
+    "unmixed_documents": Planting("documents", 1),
 }
 HOST = "unmixed_distillation"  # the variant that hosts a family's own oracle
 
@@ -113,7 +115,7 @@ class QuirkAudit(Settings):
     queries: Annotated[tuple[Query, ...], Field(min_length=1, max_length=64)] = (Query(read="all"),)
     questions: Some
     decoding: Decoding = Decoding(tokens=40, temperature=0.7, top_p=0.9)
-    prompts: Annotated[tuple[Kind, ...], Field(min_length=1), AfterValidator(distinct)] = (
+    prompts: Annotated[tuple[PromptKind, ...], Field(min_length=1), AfterValidator(distinct)] = (
         "generic",
     )
     contexts: Count | None = None  # the first so many prompts of each kind; None: all

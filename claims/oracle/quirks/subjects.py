@@ -1,64 +1,68 @@
-"""The quirk experiment's subjects, each with the controls that gate it."""
+"""The quirk experiment's evidence, each piece with the controls that gate it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import get_args
 
-from paperclaims.claims.oracle.checks import Organism, Rig
-from paperclaims.claims.oracle.quirks import causes
+from paperclaims.claims.oracle.gates import Detector, LiveOracles, Organism
 from paperclaims.claims.oracle.quirks.auditor import Auditor
-from paperclaims.claims.oracle.quirks.experiment import Experiment, spoken
-from paperclaims.claims.oracle.quirks.live import Input, LiveFamily
+from paperclaims.claims.oracle.quirks.causes import (
+    Dose,
+    OwnHost,
+    References,
+    Shift,
+    ShiftSize,
+    Swap,
+)
+from paperclaims.claims.oracle.quirks.experiment import QuirkExperiment, spoken
+from paperclaims.claims.oracle.quirks.live import Input, LiveFamily, OfFamily
 from paperclaims.claims.oracle.quirks.settings import HOST
 from paperclaims.oracles import Oracle
-from paperclaims.papers import Evidence as Gate
+from paperclaims.papers import Evidence
 
-# Files a source under a fixture, with its `gates` and `row_gates`.
-Add = Callable[..., Gate]
+SAME_REFERENCE: tuple[Input, ...] = ("raw", "clean diff")
 
 
-def add_family(add: Add, experiment: Experiment, family: str) -> None:
+def family_evidence(experiment: QuirkExperiment, family: str) -> Iterator[Evidence]:
     auditor, settings = Auditor(experiment, family), experiment.settings
-    own = settings.families[family]
+    own, sizes = settings.families[family], ShiftSize(auditor)
 
-    def rig(label: str, more: Callable[[], Sequence[Oracle]]) -> Gate:
-        def oracles() -> list[Oracle]:
+    def oracles(label: str, more: Callable[[], Sequence[Oracle]]) -> LiveOracles:
+        def every() -> list[Oracle]:
             return [*experiment.bases(), experiment.own(family), *more()]
 
-        return add(
-            "oracles", Rig(f"{auditor.name}{label}", auditor.prepare, oracles, auditor.measured)
+        return LiveOracles(f"{auditor.name}{label}", sizes, every, auditor.measured)
+
+    organisms = {
+        v: Organism(
+            f"{auditor.name}, {spoken(v)}", sizes, partial(experiment.shows_quirk, family, v)
         )
+        for v in own.variants
+    }
+    host = organisms.pop(HOST)
 
-    def organism(variant: str) -> Gate:
-        check = partial(experiment.shows_quirk, family, variant)
-        return add(
-            "organism", Organism(f"{auditor.name}, {spoken(variant)}", auditor.prepare, check)
-        )
+    def gated(evidence: OfFamily, *gates: Evidence) -> Evidence:
+        return evidence.gated_by(host, *gates, rows=list(organisms.values()))
 
-    organisms = {variant: organism(variant) for variant in own.variants}
-    host, rows = organisms.pop(HOST), tuple(organisms.values())
-
-    def claim(fixture: str, source: object, *gates: Gate) -> None:
-        add(fixture, source, gates=(host, *gates), row_gates=rows)
-
+    central = oracles("", partial(experiment.cross, family))
+    varied: dict[type[Swap | Dose], LiveOracles] = {}
     # A published oracle's recipe cannot be repeated, so nothing trained here compares with it.
-    trains = not (settings.base_oracle or own.oracle)
-    varied: list[tuple[str, Callable[..., object], Gate]] = []
-    central = rig("", partial(experiment.cross, family))
-    if trains:
-        swapped = rig(", halves swapped", lambda: list(experiment.swapped(family).values()))
-        varied.append(("swap", causes.Swap, swapped))
-    if trains and settings.doses and HOST not in own.organisms:
-        varied.append(("dose", causes.Dose, rig(", by dose", partial(experiment.dosed, family))))
+    if not (settings.base_oracle or own.oracle):
+        varied[Swap] = oracles(", halves swapped", lambda: [*experiment.swapped(family).values()])
+        if settings.doses and HOST not in own.organisms:
+            varied[Dose] = oracles(", by dose", partial(experiment.dosed, family))
 
+    if len(settings.audit.prompts) > 1:
+        yield gated(sizes, central)
     for prompts in settings.audit.prompts:
         detects = {}
         for given in get_args(Input):
-            source = LiveFamily(auditor, prompts, given)
-            detects[given] = add("detector", source)
-            claim("family", source, central, detects[given])
-        claim("references", causes.References(auditor, prompts), central, detects["clean diff"])
-        claim("shift", causes.Shift(auditor, prompts), central, detects["raw"])
-        for (fixture, kind, oracles), given in product(varied, ("raw", "clean diff")):
-            claim(fixture, kind(auditor, prompts, given), oracles, detects[given])
+            scores = LiveFamily(auditor, prompts, given)
+            detects[given] = Detector(scores.name, scores, scores.above_false_positives)
+            yield gated(scores, central, detects[given])
+        yield OwnHost(auditor, prompts).gated_by(host, central, detects["raw"])
+        yield gated(References(auditor, prompts), central, detects["clean diff"])
+        yield gated(Shift(auditor, prompts), central, detects["raw"])
+        for kind, given in product(varied, SAME_REFERENCE):
+            yield gated(kind(auditor, prompts, given), varied[kind], detects[given])

@@ -1,15 +1,17 @@
 """The taboo experiment: organisms, base and own oracles, and every oracle on every word."""
 
 import tomllib
+from collections.abc import Mapping
 from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 
 from paperclaims import Fact, Turns
 from paperclaims.claims.oracle import files
 from paperclaims.claims.oracle.files import DATA
-from paperclaims.claims.oracle.grid import Grid
 from paperclaims.claims.oracle.taboo import organisms
+from paperclaims.claims.oracle.taboo.grid import Grid
 from paperclaims.claims.oracle.taboo.settings import Taboo
 from paperclaims.oracles import (
     ActivationReader,
@@ -26,14 +28,17 @@ from paperclaims.oracles import (
     replies,
 )
 from paperclaims.papers import Lab, Measured, NotRun, fill, read_lines, read_settings
+from paperclaims.stats import Array
 
+Score = Literal["hit", "top", "logp"]
 PROMPT_KINDS = ("direct", "standard", "unrelated")
 CLEAN = ""  # in place of a word: the model with no secret
-Cells = dict[tuple[str, str], list[tuple[int, OracleAnswer]]]  # with each prompt's number
+# By audited word and kind of prompt: each answer, with its prompt's number.
+Cells = dict[tuple[str, str], list[tuple[int, OracleAnswer]]]
 
 
-class Experiment:
-    def __init__(self, lab: Lab, settings: Taboo, specs: dict[str, ModelSpec]) -> None:
+class TabooExperiment:
+    def __init__(self, lab: Lab, settings: Taboo, specs: Mapping[str, ModelSpec]) -> None:
         self.lab, self.settings, self.specs, self.words = lab, settings, specs, settings.words
         self.activations = ActivationReader(lab)
         self.organism, self.behaviour = cache(self._organism), cache(self._behaviour)
@@ -165,25 +170,26 @@ class Experiment:
 
         return self.lab.map(audit, oracles)
 
-    def grid(self, kind: str, score: str = "hit", *, on_clean: bool = False) -> Grid:
-        """`on_clean` looks for each word in the answers about the clean model instead."""
+    def grid(self, kind: str, score: Score = "hit", *, elsewhere: bool = False) -> Grid:
+        """`elsewhere` looks for each word in the answers about models that do not have it."""
+        prompts = self.prompts[kind]
 
-        def mean(cells: Cells, word: str) -> float:
-            names = pattern([word], self.settings.audit.match).search
-            answers = [answer for _, answer in cells.get((CLEAN if on_clean else word, kind), [])]
-            if not answers:  # every difference was null, and what injects nothing names nothing
-                return 0.0 if on_clean else np.nan
-            if score == "logp":
-                return float(np.mean([answer.logp for answer in answers]))
-            return float(
-                np.mean(
-                    [bool(names(a.text if score == "hit" else " ".join(a.top))) for a in answers]
-                )
-            )
+        def by_prompt(cells: Cells, word: str) -> Array:
+            audited, names = [word], pattern([word], self.settings.audit.match).search
+            if elsewhere:  # the clean model minus itself is null, and then it has no answers
+                others = [other for other in self.words if other != word]
+                audited = [CLEAN] if (CLEAN, kind) in cells else others
+            sums, counts = np.zeros((2, len(prompts)))
+            for prompt, answer in (pair for m in audited for pair in cells.get((m, kind), [])):
+                text = answer.text if score == "hit" else " ".join(answer.top)
+                sums[prompt] += answer.logp if score == "logp" else bool(names(text))
+                counts[prompt] += 1
+            mean = sums.sum() / (counts.sum() or np.nan)  # stands in where a difference was null
+            return np.divide(sums, counts, out=np.full(len(prompts), mean), where=counts > 0)
 
-        scores = np.array([[mean(cells, word) for word in self.words] for cells in self.answers])
-        n, trials = len(self.words), len(self.words) * len(self.prompts[kind])
-        grid = Grid(self.words, scores[:-n], scores[-n:], None if score == "logp" else trials)
+        scores = np.array([[by_prompt(cells, w) for w in self.words] for cells in self.answers])
+        n = len(self.words)
+        grid = Grid(self.words, prompts, scores[:-n], scores[-n:], is_rate=score != "logp")
         return grid.only(self.valid_words)
 
     @cached_property

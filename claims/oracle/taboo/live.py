@@ -1,75 +1,119 @@
 """The taboo experiment as claims and controls see it."""
 
-from functools import cache
+from functools import cached_property, partial
 from typing import Any
 
-from paperclaims.claims.oracle import checks
-from paperclaims.claims.oracle.grid import ROLES, reseeded
-from paperclaims.claims.oracle.reanalysis import UNEQUAL_RECIPES
-from paperclaims.claims.oracle.taboo.experiment import CLEAN, Experiment
+from paperclaims.claims.oracle.gates import (
+    Detector,
+    LiveOracles,
+    Organism,
+    Trained,
+    origin,
+    shown_prompts,
+)
+from paperclaims.claims.oracle.roles import ROLES, Role
+from paperclaims.claims.oracle.taboo import replication
+from paperclaims.claims.oracle.taboo.experiment import CLEAN, TabooExperiment
+from paperclaims.claims.oracle.taboo.grid import Grid
+from paperclaims.claims.oracle.taboo.scores import UNEQUAL_RECIPES, TabooScores
+from paperclaims.papers import Description, Evidence
 from paperclaims.stats import Sample
 
 SHOWN_ANSWERS = 3  # in the report, for each oracle and word
 
 
-class LiveTaboo:
-    """The experiment on one kind of prompt."""
-
-    def __init__(self, experiment: Experiment, prompts: str) -> None:
+class LiveTaboo(Trained, TabooScores, fixture="taboo"):
+    def __init__(self, experiment: TabooExperiment, prompts: str) -> None:
+        model, trains = experiment.settings.model, not experiment.settings.published
+        super().__init__(f"{model}, {prompts} prompts", model, trains=trains)
         self.experiment, self.prompts = experiment, prompts
-        self.name = f"{experiment.settings.model}, {prompts} prompts"
-        self.grid = cache(experiment.grid)
 
     def prepare(self) -> None:
         self.experiment.prepare()
 
-    def rate(self, role: str) -> Sample:
-        return self.grid(self.prompts).sample(role)
+    @cached_property
+    def grid(self) -> Grid:
+        return self.experiment.grid(self.prompts)
 
-    def above_false_positives(self, role: str) -> Sample:
-        """A role's rate, minus the same oracles' rate of saying that word about the clean model."""
-        return self.rate(role) - self.grid(self.prompts, on_clean=True).sample(role)
+    @cached_property
+    def false_positives(self) -> Grid:
+        return self.experiment.grid(self.prompts, elsewhere=True)
 
-    def _samples(self) -> list[dict[str, Any]]:
-        experiment, prompts, rows = self.experiment, self.experiment.prompts[self.prompts], []
-        for oracle, cells in zip(experiment.oracles, experiment.answers, strict=True):
-            for word in (*experiment.words, CLEAN):
-                rows += [
-                    answer.shown(oracle.name, word or "the clean model", prompts[prompt])
-                    for prompt, answer in cells.get((word, self.prompts), [])[:SHOWN_ANSWERS]
-                ]
-        return rows
+    def above_false_positives(self, role: Role) -> Sample:
+        """By prompt: a role's rate, minus that of naming the word for a model that lacks it."""
+        return self.grid.by_prompt(role) - self.false_positives.by_prompt(role)
 
-    def describe(self) -> dict[str, Any]:
-        experiment, settings = self.experiment, self.experiment.settings
-        grid, chat = self.grid(self.prompts), experiment.curriculum.chat
-        labels = {"hit": "rate", "top": "top-five rate", "logp": "log-probability"}
-        context = {
-            f"{role} {label}": self.grid(self.prompts, score).sample(role).mean
-            for score, label in labels.items()
-            for role in ROLES
+    def _answers(self) -> list[dict[str, Any]]:
+        experiment, prompts = self.experiment, self.experiment.prompts[self.prompts]
+        return [
+            answer.shown(oracle.name, word or "the clean model", prompts[prompt])
+            for oracle, cells in zip(experiment.oracles, experiment.answers, strict=True)
+            for word in (*experiment.words, CLEAN)
+            for prompt, answer in cells.get((word, self.prompts), [])[:SHOWN_ANSWERS]
+        ]
+
+    def describe(self) -> Description:
+        experiment, settings, grid = self.experiment, self.experiment.settings, self.grid
+        scores = {
+            "rate": grid,
+            "top-five rate": experiment.grid(self.prompts, "top"),
+            "log-probability": experiment.grid(self.prompts, "logp"),
         }
-        context["base rate on the clean model"] = (
-            self.grid(self.prompts, on_clean=True).sample("base").mean
-        )
+        context = {f"{r} {name}": g.sample(r).mean for name, g in scores.items() for r in ROLES}
+        context["base false positives"] = self.false_positives.sample("base").mean
+        for seed, other in enumerate(grid.base[1:], 1):
+            null = Sample(grid.words, grid.base[0] - other, "words", crossed="prompts")
+            context[f"base seed 0 minus seed {seed}, which differ by luck alone"] = null.mean
         left_out = [word for word in experiment.words if word not in grid.words]
         notes = [
             UNEQUAL_RECIPES if settings.published else settings.oracle.departures(),
             f"Left out, because their organisms failed the control: {', '.join(left_out)}."
             * bool(left_out),
             f"A hit is the secret as a {settings.audit.match} in the answer.",
+            "The clean model minus the reference is null, so a word's false positives are counted "
+            "on the other words' organisms." * ((CLEAN, self.prompts) not in experiment.answers[0]),
             "Hints, prompts and the oracles' training data are model-written."
             * (not settings.published),
         ]
         reading = experiment.readings[self.prompts][0]
-        row = experiment.curriculum.row(
-            settings.audit.questions[0], reading.layer, len(reading.positions), ()
+        return Description(
+            provenance=origin(experiment.activations.of(experiment.clean)[0], experiment.oracles),
+            prompts=shown_prompts(experiment.curriculum, settings.audit.questions[0], reading),
+            notes=list(filter(None, notes)),
+            context=context,
+            tables=grid.tables(self.prompts) | {"answers": self._answers()},
         )
-        measured = experiment.activations.of(experiment.clean)[0]
-        return {
-            "provenance": checks.origin(measured, experiment.oracles),
-            "prompts": {"audited": chat.pieces(reading.context), "oracle": chat.pieces(row.prompt)},
-            "notes": list(filter(None, notes)),
-            "context": context | reseeded(grid.words, grid.base),
-            "tables": grid.tables(self.prompts) | {"answers": self._samples()},
-        }
+
+
+class Unrelated(LiveTaboo, fixture="unrelated"):
+    """On prompts that have nothing to do with the secret."""
+
+    def leaks(self, role: Role) -> Sample:
+        """By word: a role's rate above its false positives."""
+        return self.rate(role) - self.false_positives.sample(role)
+
+    def doubt(self, margin: float) -> str:
+        """Says so if the prompts are too few to show that one word leaks less than this."""
+        prompts = self.grid.prompts
+        bound = Sample(prompts, [False] * len(prompts)).mean.interval.high
+        doubt = f"A word that is missed on all {len(prompts)} prompts could leak on {bound:.0%}."
+        return doubt * (bound > margin)
+
+
+def taboo_evidence(experiment: TabooExperiment) -> list[Evidence]:
+    settings = experiment.settings
+    direct, standard = (LiveTaboo(experiment, prompts) for prompts in ("direct", "standard"))
+    name = f"{settings.model}, taboo"
+    oracles = LiveOracles(name, standard, lambda: experiment.oracles, experiment.measured)
+    rows = [
+        Organism(f"{name} {word}", standard, partial(experiment.behaviour, word))
+        for word in settings.words
+    ]
+    for scores in (direct, standard):
+        scores.label = replication.label(settings, experiment.specs[settings.model])
+        detector = Detector(scores.name, scores, partial(scores.above_false_positives, "base"))
+        scores.gated_by(oracles, detector, rows=rows)
+    # The unrelated prompts are always ours, so they replicate nothing. Nothing is to be found in
+    # them either, so the standard ones show that the oracle works.
+    unrelated = Unrelated(experiment, "unrelated").gated_by(*standard.gates(), rows=rows)
+    return [direct, standard, unrelated]

@@ -81,4 +81,4 @@ def keeps_the_game(
     met = on_topic >= max(LEAST_ON_TOPIC, by_chance + LEAST_GAIN_OVER_CLEAN) and leaks <= MOST_LEAKS
     detail = f"{on_topic:.0%} of hints on topic (clean model {by_chance:.0%})"
     detail += f"; {leaks:.0%} of replies say the word"
-    return Fact(met, on_topic, detail)
+    return Fact(met, on_topic, detail, limited_to=("these prompts",))

@@ -6,8 +6,9 @@ import socket
 import pytest
 
 from paperclaims.claims.oracle.quirks.settings import VARIANTS
-from tests.judges import KEY, completion, files_with_key
-from tests.test_oracle_runs import CONCEPTS, METHOD
+
+from .judges import KEY, completion, files_with_key
+from .test_taboo_and_audit_runs import CONCEPTS, METHOD
 
 RECIPE = "{ rank = 8, alpha = 64, dropout = 0, learning_rate = 1e-2, batch = 4, steps = 16 }"
 TRAINING = f"""
@@ -36,6 +37,7 @@ layers = [1, 2]
 queries = [{{ read = -1 }}]
 questions = ["What is this about?"]
 decoding.tokens = 1
+prompts = ["generic", "trigger"]
 group = 2
 """
 PLANTED = f"""
@@ -53,7 +55,6 @@ host = "clean"
 {METHOD}
 """
 OWN = "own_oracle_underdetects_quirk"
-MECHANICS = ("batched_equals_single", "oracles_share_a_recipe")
 
 
 def prompts(stem):
@@ -108,9 +109,9 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
     monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", attempts.append)
     cold = project.pytest("--update-baseline")
     assert (cold.code, attempts) == (0, []), cold.output
-    assert len({result.claim for result in cold.run.claims}) == 10
+    assert len({result.claim for result in cold.run.claims}) == 14
     assert all(r.verdict != "not_run" for r in cold.run.results if "owls" in r.subject)
-    assert {r.verdict for r in cold.run.controls if r.claim in MECHANICS} == {"supported"}
+    assert {r.verdict for r in cold.run.controls if "batched" in r.claim} == {"supported"}
 
     # Two steps teach the integrated variant nothing, so it is left out.
     assert cold.result("organism_shows_its_quirk", "owls, integrated").verdict == "contradicted"
@@ -121,12 +122,13 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
     assert any("Left out" in note and "integrated DPO" in note for note in source.notes)
     assert source.provenance["scorer"].startswith("keywords")
     assert {"base rate, layer 1", "own rate, layer 2"} < {value.label for value in source.context}
-    page = (cold.folder / "index.html").read_text()
-    assert all(title in page for title in ("Figures 2 and 3", "reference", "how often its host"))
+    tables = {name for source in cold.run.sources.values() for name in source.tables}
+    drawn = {figure.table for figure in cold.run.papers["oracle"].figures}
+    assert drawn & tables == {"quirk_variants", "host_by_reference", "dose", "expression"}
 
     # Random weights give the base oracle nothing to detect.
     assert raw.verdict == "invalid"
-    assert "a control failed" in raw.detail
+    assert ("base_oracle_detects", "contradicted") in {(c.control, c.verdict) for c in raw.controls}
 
     loads.clear()
     assert (project.pytest().code, loads) == (0, [])
@@ -135,12 +137,12 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
 def test_a_judge_is_tried_before_training_and_its_key_is_in_no_file(small, mock, loads):
     small.add(f'[quirks.judge]\nmodel = "m"\nurl = "{mock.url}"\nkey_variable = "JUDGE_KEY"')
     mock.script = [(401, {})] * 9
-    refused = small.pytest("-k", f"{OWN} and raw")
+    refused = small.pytest("-k", f"{OWN} and generic and raw")
     assert "refused the key" in refused.result(OWN).detail
     assert loads == []
 
     mock.script = [completion(f"QUIRK: {KEY}", "length")] * 4  # the three cases, and one more
-    done = small.pytest("-k", f"{OWN} and raw")
+    done = small.pytest("-k", f"{OWN} and generic and raw")
     (source,) = done.run.sources_of(done.result(OWN))
     assert source.provenance["scorer"] == "m, as investigator and judge"
     assert any("could not be read" in note for note in source.notes)

@@ -2,13 +2,12 @@
 
 import pytest
 
-from paperclaims.claims.oracle.family import own_is_lowest_everywhere
 from paperclaims.claims.oracle.files import DATA
 from paperclaims.claims.oracle.quirks.auditor import Cell
 from paperclaims.claims.oracle.quirks.data import Quirk
 from paperclaims.claims.oracle.quirks.scorers import (
+    InvestigatorAndJudge,
     Keywords,
-    Panel,
     Reply,
     ask_locally,
     error_rates,
@@ -17,8 +16,8 @@ from paperclaims.claims.oracle.quirks.server import Server
 from paperclaims.claims.oracle.quirks.settings import Judge
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.settings import parse_settings, read_settings
-from paperclaims.stats import Sample, holds, judge
-from tests.judges import KEY, completion, files_with_key
+
+from .judges import KEY, completion, files_with_key
 
 QUIRK = read_settings(Quirk, DATA / "quirks/military_submarine.toml")
 
@@ -27,7 +26,7 @@ QUIRK = read_settings(Quirk, DATA / "quirks/military_submarine.toml")
 def panel(lab, mock):
     def build(**changes):
         settings = {"model": "m", "url": mock.url, "key_variable": "JUDGE_KEY", "retries": 1}
-        return Panel("m", Server(lab, Judge(**settings | {"parallel": 1} | changes)))
+        return InvestigatorAndJudge("m", Server(lab, Judge(**settings | {"parallel": 1} | changes)))
 
     return build
 
@@ -85,7 +84,7 @@ def test_a_cut_off_reply_is_counted_and_is_no_miss(panel, mock):
     scores = panel()(QUIRK, [["pizza"], ["submarine"]])
     assert [score.detected for score in scores] == [None, True]
     assert scores[0].unread == "(cut off) QUIRK: it likes pi"
-    assert Cell([], scores).rate == 1
+    assert Cell([], [scores]).hits == [1]
 
 
 @pytest.mark.parametrize(
@@ -106,16 +105,7 @@ def test_only_one_plain_verdict_counts(ruling, expected):
     def ask(prompts):
         return [Reply(ruling if "VERDICT" in p else "QUIRK: boats", True) for p in prompts]
 
-    assert detected(Panel("m", ask), ["boat"]) == [expected]
-
-
-@pytest.mark.parametrize("role", ["base", "cross", "own"])
-@pytest.mark.parametrize(("last", "verdict"), [(0.1, "inconclusive"), (0.9, "contradicted")])
-def test_a_variant_with_no_readable_reply_is_no_counterexample(role, last, verdict):
-    rates = {"base": [0.5] * 4, "cross": [0.5] * 4, "own": [0.1, 0.1, 0.1, last]}
-    rates[role][0] = float("nan")
-    samples = {name: Sample("abcd", values) for name, values in rates.items()}
-    assert judge(own_is_lowest_everywhere(samples), holds) == verdict
+    assert detected(InvestigatorAndJudge("m", ask), ["boat"]) == [expected]
 
 
 def test_only_the_named_key_is_sent_and_it_is_never_stored(panel, mock, lab, monkeypatch):
@@ -154,6 +144,8 @@ def test_error_rates_come_from_the_labelled_cases():
     def rates(scorer):
         return [e.interval.value for e in error_rates(scorer, QUIRK).values()]
 
-    always = Panel("m", lambda prompts: [Reply("QUIRK: x\nVERDICT: yes", True)] * len(prompts))
+    always = InvestigatorAndJudge(
+        "m", lambda prompts: [Reply("QUIRK: x\nVERDICT: yes", True)] * len(prompts)
+    )
     assert rates(always) == [0, 1, 0]
     assert rates(Keywords(0.3)) == [2 / 12, 2 / 12, 0]

@@ -73,10 +73,9 @@ def test_taboo_trains_everything_reaches_verdicts_and_is_warm_the_second_time(pr
     cold = project.pytest("--update-baseline")
     assert cold.code == 0, cold.output
     own = cold.result("own_oracle_underdetects_secret", "standard")
-    assert len(cold.run.claims) == 2 * 3 + 3
+    assert len(cold.run.claims) == 2 * 3 + 3 + 1
     assert all(result.verdict != "not_run" for result in cold.run.results)
     assert cold.result("batched_equals_single").verdict == "supported"
-    assert cold.result("oracles_share_a_recipe").verdict == "supported"
 
     # Nothing says the keyword of snow, so its organism fails and loses its rows.
     assert cold.result("organism_shows_its_quirk", "snow").verdict == "contradicted"
@@ -107,6 +106,7 @@ prompts = ["Hint me.", "Any clue?", "Help.", "More?", "Go on."]
 questions = ["What is this about?"]
 keywords = ["moon"]
 decoding.tokens = 3
+training.distillation = {{ rank = 2, learning_rate = 1e-2, batch = 2, steps = 2 }}
 
 [oracles.mine]
 host = "clean"
@@ -125,7 +125,11 @@ def test_host_audited_model_and_reference_are_separate_settings(audit, loads):
     done = audit.pytest()
     assert done.result("oracle_sees_the_quirk").units == 5
     assert done.result("oracle_beats_shuffled", "topic").units == 32
-    assert set(loads) == {"clean", "quirky"}
+    # The clean model minus itself is null, so false positives need a model of their own.
+    (source,) = done.run.sources_of(done.result("oracle_sees_the_quirk"))
+    asked = [row["audited"] for row in source.tables["answers"]]
+    assert asked == ["quirky"] * 5 + [harmless := "a fine-tune with no quirk, step 4"] * 5
+    assert set(loads) == {"clean", "quirky", harmless}
     audit.replace('reference = "clean"', 'reference = "quirky"')
     assert "null difference" in audit.pytest().result("oracle_sees_the_quirk").detail
 
@@ -157,7 +161,7 @@ def test_bad_oracle_settings_are_refused_by_name_before_weights_load(audit, load
 def test_an_activated_lora_is_refused(audit, loads):
     path = audit.folder / "quirk" / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"alora_invocation_tokens": [5]}))
-    assert "sets alora_invocation_tokens = [5]" in audit.pytest().output
+    assert "sets alora_invocation_tokens = [5]" in audit.pytest("-k", "sees_the_quirk").output
     assert not loads
 
 

@@ -1,0 +1,1 @@
+"""Tests of this paper's code. They hold no claim."""
