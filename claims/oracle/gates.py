@@ -93,6 +93,7 @@ class LiveOracles(Oracles):
         self.owner.prepare()
 
     def _tried(self) -> Sequence[Oracle]:
+        self.prepare()  # so that nothing trains for an audit that cannot run
         oracles = self.oracles()
         oracles[0].lab.map(lambda oracle: oracle.trials, oracles)
         return oracles

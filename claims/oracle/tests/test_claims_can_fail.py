@@ -73,8 +73,9 @@ def oracles(gain=1.0, error=0.0):
     )
     measured = Measured(noise(4, 8), np.array([1]), noise(4, 8)[1:2] + error, {"dtype": "float32"})
     named = SimpleNamespace(name="", settings=SimpleNamespace(adapter=None), oracle=oracle)
+    named.alone = lambda: [oracle]
     task = OracleTask(named, "topic")
-    gate = LiveOracles("", task, lambda: [oracle], lambda: [measured])
+    gate = LiveOracles("", task, named.alone, lambda: [measured])
     return lambda fixture: gate if fixture == "oracles" else task
 
 
