@@ -53,7 +53,7 @@ def _estimates(paper: Paper, claim: Claim) -> list[Exhibit]:
     names = {kind: f"on {paper.name_of(kind)}" for kind in wording.EVIDENCE}
     rows: Rows = []
     for result in results:
-        label = f"{wording.SYMBOLS[result.verdict]} {result.subject}"
+        label = f"{wording.symbol_of(result)} {result.subject}"
         place = {"subject": label, "source": names[result.evidence]}
         rows.append(place | _point(result.estimate, result.interval))
         if len(result.points) <= MOST_TICKS:
@@ -68,6 +68,7 @@ def _estimates(paper: Paper, claim: Claim) -> list[Exhibit]:
         title=claim.lead.statement,
         caption="Each mark is an estimate, with its 95% interval."
         + " Grey ticks are the single values behind it." * any("unit" in row for row in rows)
+        + " A star marks a fragile verdict." * any(result.fragile for result in results)
         + " A dashed line is a threshold of the rule." * bool(claim.lead.marks),
         kind="dots",
         rows=rows,

@@ -61,6 +61,10 @@ def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
 
 
+def symbol_of(result: Result) -> str:
+    return SYMBOLS[result.verdict] + "*" * bool(result.fragile)
+
+
 def verdict_of(result: Result) -> str:
     return spoken(result.verdict) + ", fragile" * bool(result.fragile)
 
