@@ -96,3 +96,34 @@ def test_the_stand_in_computes_and_refuses_what_a_gpu_refuses():
     for mixed in (lambda: there + here, lambda: here[there], there.numpy):
         with pytest.raises((RuntimeError, TypeError), match="device"):
             mixed()
+
+
+def test_a_model_split_over_two_devices_gives_the_same_answers(checkpoint):
+    """With accelerate's own hooks. The last blocks, the rotary angles and the head lie apart."""
+    from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+    from transformers import AutoModelForCausalLM
+
+    from paperclaims import Ablate, Activations, At, Generate, Lens, PathPatch, Scores, load
+    from paperclaims.measurements.engine.measure import measure
+    from paperclaims.measurements.engine.network import Network
+
+    prompts, donors = [(5, 6, 7, 8), (5, 6, 9)], [(5, 3, 7, 8), (5, 4, 9)]
+    edits = [Ablate(At("mlp", position=-1), donors), PathPatch(At("head", 1), donors, At("key", 3))]
+    requests = [
+        Scores(prompts, [3], edits),
+        Lens(prompts, [[0], [0, 1]], [3]),
+        Activations(prompts, At("pattern")),
+        Generate(prompts, 3, Ablate(At("head", 3, head=1)), temperature=1, top_p=0.9),
+    ]
+    chat = load(checkpoint(), store=checkpoint().parent / "split").chat
+    model = AutoModelForCausalLM.from_pretrained(checkpoint(), attn_implementation="eager")
+    trunk, requests = model.requires_grad_(False).model, [r.bound(chat) for r in requests]
+    whole, _ = measure(Network(model, torch.float32), requests)
+    parts = [trunk.embed_tokens, *trunk.layers, trunk.norm, trunk.rotary_emb, model.lm_head]
+    for number, part in enumerate(parts):
+        device = DEVICE if number < 3 else CPU
+        add_hook_to_module(part.to(device), AlignDevicesHook(device))
+    add_hook_to_module(model, AlignDevicesHook(DEVICE, io_same_device=True))
+    for one, two in zip(whole, measure(Network(model, torch.float32), requests)[0], strict=True):
+        for name in ("values", "plain"):
+            torch.testing.assert_close(one[name], two[name], atol=1e-4, rtol=1e-4)

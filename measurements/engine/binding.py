@@ -97,17 +97,18 @@ class Binder:
             )
         return ids[0]
 
-    def _spell(self, ids: Ids) -> tuple[str, list[int]]:
-        """The text, and where in it each token ends."""
+    def _spell(self, ids: Ids) -> tuple[str, list[int], list[int]]:
+        """The text, and after each token how many characters are begun and how many are whole."""
         text, pieces = self.chat.decode(ids), self.chat.pieces(ids)
         if "".join(pieces) == text:
-            return text, list(accumulate(map(len, pieces)))
+            return text, (ends := list(accumulate(map(len, pieces)))), ends
         # A character spans tokens, or a token decodes differently alone.
-        prefixes = (self.chat.decode(ids[: end + 1]) for end in range(len(ids)))
-        return text, list(accumulate((len(p.rstrip("\ufffd")) for p in prefixes), max))
+        prefixes = [self.chat.decode(ids[: end + 1]) for end in range(len(ids))]
+        whole = list(accumulate((len(p.rstrip("\ufffd")) for p in prefixes), max))
+        return text, [n + p.endswith("\ufffd") for n, p in zip(whole, prefixes, strict=True)], whole
 
     def _find(self, mention: Mention, ids: Ids, name: str) -> int | Ids:
-        text, ends = self._spelt(ids)
+        text, begun, ends = self._spelt(ids)
         edge = r"(?:(?<![A-Za-z0-9])|(?![A-Za-z0-9]))"  # not within a word or a number
         found, wanted = (
             list(re.finditer(edge + re.escape(mention.text) + edge, text)),
@@ -121,7 +122,7 @@ class Binder:
         tokens: list[int] = []
         for match in found if wanted is None else [found[wanted]]:
             last = bisect_right(ends, match.end() - 1)
-            first = bisect_right(ends, match.start()) if mention.whole else last
+            first = bisect_right(begun, match.start()) if mention.whole else last
             tokens += range(first, last + 1)
         return tuple(tokens) if mention.whole or wanted is None else tokens[0]
 

@@ -34,7 +34,7 @@ def cost(
             work += blocks * tokens
             states = max(states, min(tokens, BATCH_TOKENS) * blocks * node)
     longest = max((len(ids) for request in requests for ids in request.inputs), default=0)
-    chunk = min(CPU_CHUNK * 24 * config.hidden_size * itemsize + 2 * GATHERED_BYTES, 16 * states)
+    chunk = min(CPU_CHUNK * 24 * config.hidden_size * itemsize + GATHERED_BYTES, 16 * states)
     logits = 8 * UNEMBED_ROWS * config.vocab_size
     spot_check = 12 * config.num_attention_heads * longest**2  # its attention is a whole matrix
     return Cost(work, sweeps, states + chunk + logits + spot_check)

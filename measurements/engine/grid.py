@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,6 +13,9 @@ from paperclaims.measurements.engine.edits import Ablate, Add, Edit, Patch, Path
 from paperclaims.measurements.engine.places import INDICES, At, Each, PerPrompt
 from paperclaims.measurements.engine.runs import Change, Given, How, Run, Source, moment
 from paperclaims.measurements.engine.tree import Ids
+
+# Cells and sources that are kept for reuse. A grid may have millions.
+REMEMBERED = 1 << 14
 
 
 class Axis(NamedTuple):
@@ -85,8 +88,8 @@ class Runs:
         reads_last: bool = False,
     ) -> None:
         self.prompts, self.edits, self.blocks, self.reads_last = prompts, edits, blocks, reads_last
-        self.spots = cache(grid.spots)
-        self._source = cache(Source)
+        self.spots = lru_cache(REMEMBERED)(grid.spots)
+        self._source = lru_cache(REMEMBERED)(Source)
         self._values: dict[Any, Any] = {}
 
     def run(self, cell: int, prompt: int, more: Ids = ()) -> Run:

@@ -178,7 +178,8 @@ class PlainPasses:
 
         def check_sum(module: nn.Module, args: Any, output: Any) -> None:
             hidden = hidden_of(output)
-            if (args[0] + sum(added) - hidden).abs().max() > 1e-4 * hidden.abs().max():
+            error = args[0].to(hidden.device) + sum(added) - hidden
+            if error.abs().max() > 1e-4 * hidden.abs().max():
                 raise NotRun(
                     f"what the attention and the MLP of {type(block).__name__} add to the "
                     'residual cannot be found. Use "resid", "head" or "neuron"'

@@ -12,8 +12,8 @@ from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 
 from paperclaims.measurements.engine.tree import Index
 
-# The vocabulary is searched in pieces of this size, and the first shortlist has as many tokens.
-PIECE = 64
+# The vocabulary is searched in pieces of this size, so that only a few need a close look.
+PIECE = 32
 
 
 class Sampling(NamedTuple):
@@ -49,7 +49,7 @@ def _shortlist(pieces: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return p, best.gather(1, at // PIECE) * PIECE + at % PIECE
 
 
-def _from_nucleus(pieces: Tensor, draws: Tensor, top_p: float, size: int = PIECE) -> Tensor:
+def _from_nucleus(pieces: Tensor, draws: Tensor, top_p: float, size: int = 2 * PIECE) -> Tensor:
     p, tokens = _shortlist(pieces, size)
     mass = p.sum(-1, keepdim=True)
     warper: Any = TopPLogitsWarper(top_p)

@@ -80,6 +80,17 @@ class Write(NamedTuple):
     members: Index  # the node of each member, or -1 if no cell needs it
 
 
+def wanted_inside(writes: Sequence[Write], readings: Sequence[Reading]) -> dict[str, Index]:
+    """For each part of a block that is written or read, the nodes whose values are read."""
+    wanted = defaultdict(list)
+    for write in writes:
+        wanted[write.writes.part].append(write.members[write.members >= 0])
+    for reading in readings:
+        wanted[reading.rows[0].part].append(reading.nodes)
+    wanted.pop("resid", None)
+    return {part: np.unique(np.concatenate(nodes)) for part, nodes in wanted.items()}
+
+
 def kind_of(change: Change, rank: int) -> tuple[Any, ...]:
     """Equal for changes that one tensor operation can make. Sorts into the order of making."""
     value = change.value
@@ -204,9 +215,10 @@ class Plan:
                 nodes, at[real] = np.unique(tree.paths[cells], return_inverse=True)
                 readings.append(Reading(request, layer, numbers, rows, nodes.astype(np.int64), at))
             is_run = until > 2 * layer + 2
-            for when in (2 * layer + 1, 2 * layer + 2):
-                for cells in self.wanted.get(when, ()):
-                    is_run[tree.paths[cells]] = True
+            for cells in self.wanted.get(2 * layer + 2, ()):
+                is_run[tree.paths[cells]] = True
+            for nodes in wanted_inside(writes, readings).values():
+                is_run[nodes] = True
             tokens, is_keyed = self.ids[owners, tree.positions], (until > 2 * layer) & ~is_run
             about = tokens.astype(np.int64), self.regimes[owners], self.levels[owners]
             yield Stage(layer, tree, twins, *about, writes, readings, is_run, is_keyed)

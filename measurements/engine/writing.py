@@ -1,6 +1,5 @@
 """Makes a stage's changes to the values of some of its nodes, and keeps those that others read."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from paperclaims.measurements.engine.attention import take
-from paperclaims.measurements.engine.schedule import Reading, Write
+from paperclaims.measurements.engine.schedule import Reading, Write, wanted_inside
 from paperclaims.measurements.engine.tree import Index
 
 
@@ -37,13 +36,7 @@ class Writer:
         residual: Callable[[Index], Tensor] | None = None,
     ) -> None:
         self.writes, self.residual = writes, residual
-        wanted = defaultdict(list)
-        for write in writes:
-            wanted[write.writes.part].append(write.members[write.members >= 0])
-        for reading in readings:
-            wanted[reading.rows[0].part].append(reading.nodes)
-        wanted.pop("resid", None)
-        self.wanted = {part: np.unique(np.concatenate(nodes)) for part, nodes in wanted.items()}
+        self.wanted = wanted_inside(writes, readings)
         self.kept: dict[str, Tensor] = {}
         self._means: dict[int, Tensor] = {}
 

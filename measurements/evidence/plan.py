@@ -23,7 +23,7 @@ from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Model
 
 # What the libraries add to this process once they compute.
-KERNEL_BYTES = 50 << 20
+KERNEL_BYTES = 20 << 20
 
 
 def _describe(lab: Lab, model: Model) -> list[str]:
@@ -53,7 +53,7 @@ def _describe(lab: Lab, model: Model) -> list[str]:
         f"compute: {len(requests)} measurements of {sum(map(len, requests)):,} rows in "
         f"{'one sweep' if sweeps < 2 else f'{sweeps} sweeps'}, {work:,} tokens times blocks, "
         f"{operations / 1e12:.1f} TFLOP",
-        f"memory: about {memory / 1e9:.1f} GB, {placement} on {device} in {model.spec.dtype}",
+        f"memory: about {memory / 1e9:.2f} GB, {placement} on {device} in {model.spec.dtype}",
     ]
 
 

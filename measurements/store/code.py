@@ -67,9 +67,6 @@ class Code:
             waiting += [other for other, its in nearby.items() if its.bases & syntax.classes]
         self.digest = digest({name: form for name, form in self.modules.items() if form})[:12]
 
-    def covers(self, kind: type) -> bool:
-        return kind.__module__ in self.modules
-
     def check_unchanged(self) -> None:
         """Modules are imported late, so an edit since start-up could run under the old key."""
         now = _modules_on_disk()
