@@ -9,6 +9,7 @@ from paperclaims.measurements.evidence.evidence import TOLERANCE, Description, E
 from paperclaims.measurements.evidence.live import LiveModel, ModelEvidence
 from paperclaims.measurements.evidence.released import ReleasedEvidence, ReleasedFile
 from paperclaims.measurements.evidence.replication import Replication
+from paperclaims.measurements.evidence.shapes import Shape
 from paperclaims.measurements.evidence.subjects import Subject, pair
 from paperclaims.measurements.evidence.suite import ModelChoice, ModelNames, ModelPairs
 from paperclaims.measurements.lab.lab import Lab, Measured
@@ -65,6 +66,7 @@ __all__ = [
     "Request",
     "Seed",
     "Settings",
+    "Shape",
     "Some",
     "Subject",
     "Text",

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import paperclaims
-from paperclaims import ROOT, Scores, Turns
+from paperclaims import ROOT, Paper, Replication, Scores, Turns
 from paperclaims.command import main
 from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.errors import BadInput, FailedCheck
 from paperclaims.reports.results import load_run
+from tests import tiny
 
 HEADER = "import pytest\nfrom paperclaims import *\nfrom paperclaims.stats import trend\n"
 TRUE = 'Sample(list("abcde"), [1, 2, 1.5, 1.2, 1.7])'
@@ -48,6 +49,7 @@ def paper(run, tmp_path, checkpoint):
     assert main(["new", folder.name]) == 0
     for file in (folder / "paper.py", folder / "suites/default.toml"):
         text = file.read_text().replace("distilbert/distilgpt2", str(checkpoint()))
+        text = re.sub(r"Shape\(.*\)", f"Shape(4, 32, {len(tiny.tokenizer())})", text)
         file.write_text(re.sub(r"Lines = \(.*\)", f"Lines = tuple({WORDS})", text))
     return folder
 
@@ -82,6 +84,23 @@ def test_a_new_paper_has_its_setting_control_figure_and_label(run, paper, loads)
         suite.write('words = ["owl", "cat", "fox", "wolf"]\n')
     (changed,) = run(paper.name)[2].claims
     assert (changed.evidence, changed.units) == ("extension", 4)
+
+
+@pytest.mark.parametrize("fixture", ["copying", "model"])
+def test_a_checkpoint_of_another_shape_is_no_replication(run, paper, fixture):
+    write(paper / "test_more.py", a_claim("more", fixture))
+    assert {result.evidence for result in run(paper.name)[2].results} == {"replication"}
+    declaration = paper / "paper.py"
+    declaration.write_text(re.sub(r"Shape\(.*\)", "Shape(4, 64, 9)", declaration.read_text()))
+    _, output, lowered = run(paper.name, "--require-all")
+    assert {result.evidence for result in lowered.results} == {"extension"}
+    assert (lowered.notes, lowered.problems) == ([], [])
+    assert "and the paper's has 4 blocks, width 64 and 9 tokens" in output
+
+
+def test_a_replication_must_give_its_shapes():
+    with pytest.raises(BadInput, match='"a/b": Shape'):
+        Paper(id="mine", title="Mine", replication=Replication([{"id": "a/b"}]))
 
 
 def test_its_baseline_lives_beside_its_suite_and_its_marker_selects_it(run, paper):

@@ -25,7 +25,7 @@ from paperclaims.claims.oracle.taboo.live import Unrelated, taboo_evidence
 from paperclaims.claims.oracle.taboo.replication import REPLICATION
 from paperclaims.claims.oracle.taboo.scores import ReleasedTaboo, TabooScores
 from paperclaims.claims.oracle.taboo.settings import Taboo
-from paperclaims.papers import Context, Evidence
+from paperclaims.papers import Context, Evidence, Shape
 
 
 def provide(context: Context) -> Iterator[Evidence]:
@@ -65,5 +65,6 @@ paper = Paper(
     provide=provide,
     released=[files.TABOO, files.OLMO],
     replication=REPLICATION,
+    shapes={"google/gemma-2-9b-it": Shape(42, 3584, 256_000)},
     figures=FIGURES,
 )

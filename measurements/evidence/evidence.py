@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
+from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.stats.estimate import Estimate
 
 Label = Literal["replication", "reanalysis", "extension"]
@@ -52,6 +53,10 @@ class Evidence:
 
     def describe(self) -> Description:
         return Description()
+
+    def measured_models(self) -> Sequence[Model]:
+        """Those whose shapes are checked before a result on this is called a replication."""
+        return ()
 
     def gates(self) -> Sequence["Evidence"]:
         """Other evidence whose controls must pass, beside the controls on this fixture."""

@@ -99,6 +99,9 @@ class LiveModel(Evidence, fixture="model"):
     def prepare(self) -> None:
         self.chat.encode([Turns("Hello")])
 
+    def measured_models(self) -> Sequence[Model]:
+        return [self.weights]
+
     def for_claim(self) -> Self:
         return type(self)(self.lab, self.name, self.spec)
 
@@ -157,6 +160,9 @@ class ModelEvidence(Evidence, fixture=""):
 
     def prepare(self) -> None:
         self.model.expect(*self._requests)
+
+    def measured_models(self) -> Sequence[Model]:
+        return self.model.measured_models()
 
     def gates(self) -> Sequence[Evidence]:
         return [Measurements(f"{self.name}, {self.fixture}", self, self._answered)]

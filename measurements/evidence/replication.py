@@ -32,7 +32,7 @@ class Replication:
             ModelSpec(**keys)  # so that a misspelt key is refused, and does not just never match
 
     def label(self, specs: Sequence[ModelSpec], settings: Settings | None = None) -> Label:
-        """Several models must be the paper's, in the paper's order."""
+        """Several models must be the paper's, in its order. Their shapes are checked later."""
         remaining = (_identity(ModelSpec.model_construct(**keys)) for keys in self.models)
         as_run = all(_identity(spec) in remaining for spec in specs)
         if as_run and settings is not None:

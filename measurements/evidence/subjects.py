@@ -1,9 +1,11 @@
 """What one result is about: one piece of evidence, a pair, or an ordered series of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from paperclaims.measurements.evidence.evidence import Evidence, Label
+from paperclaims.measurements.evidence.shapes import Shape, mismatch
 
 Form = Literal["", "_pair", "_series"]  # as the fixture's name ends
 FORMS: tuple[Form, ...] = ("", "_pair", "_series")
@@ -26,6 +28,9 @@ class Subject:
     tolerance: float | None
     place: Place | None = None
     paper: str = ""  # the one that provides it
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # of that paper's checkpoints
+    vouches_for: Evidence | None = None  # as a gate
+    doubt: str = ""  # why it is not the replication that the suite makes it
 
     @classmethod
     def of(cls, *members: Evidence, form: Form = "", label: Label | None = None) -> Self:
@@ -60,9 +65,21 @@ class Subject:
     def for_claim(self) -> Self:
         return replace(self, members=tuple(member.for_claim() for member in self.members))
 
+    def confirmed(self) -> Self:
+        """A replication only if its checkpoints have the paper's shapes. This opens their files."""
+        if self.label != "replication":
+            return self
+        owners = [self.vouches_for] if self.vouches_for else self.members
+        faults = [mismatch(m, self.shapes) for owner in owners for m in owner.measured_models()]
+        faults = faults or [f"{owners[0].name} has no `measured_models` to check"]
+        if not (fault := next(filter(None, faults), "")):
+            return self
+        return replace(self, label="extension", doubt=f"This is no replication: {fault}.")
+
     def _beside(self, member: Evidence, gate: Evidence) -> "Subject":
         """A gate is labelled and grouped as the evidence that it vouches for."""
-        return replace(Subject.of(member), members=(gate,), name=gate.name, paper=self.paper)
+        its = replace(Subject.of(member), paper=self.paper, shapes=self.shapes, vouches_for=member)
+        return replace(its, members=(gate,), name=gate.name)
 
     def gates(self) -> list["Subject"]:
         """The subjects whose controls gate a claim on this one, itself included."""

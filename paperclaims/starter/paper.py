@@ -1,5 +1,5 @@
 from paperclaims import Description, Figure, ModelEvidence, Paper, Replication, Sample, Scores
-from paperclaims.papers import Lines, Request, Settings
+from paperclaims.papers import Lines, Request, Settings, Shape
 
 
 class Options(Settings):
@@ -39,6 +39,7 @@ paper = Paper(
     settings=Options,
     evidence=[Copying],
     replication=Replication(models=[{"id": "distilbert/distilgpt2"}]),
+    shapes={"distilbert/distilgpt2": Shape(blocks=6, width=768, vocabulary=50257)},
     figures=[
         Figure(
             title="The gain for each word",

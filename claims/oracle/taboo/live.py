@@ -16,6 +16,7 @@ from paperclaims.claims.oracle.taboo import replication
 from paperclaims.claims.oracle.taboo.experiment import CLEAN, TabooExperiment
 from paperclaims.claims.oracle.taboo.grid import Grid
 from paperclaims.claims.oracle.taboo.scores import UNEQUAL_RECIPES, TabooScores
+from paperclaims.oracles import Model
 from paperclaims.papers import Description, Evidence
 from paperclaims.stats import Sample
 
@@ -30,6 +31,9 @@ class LiveTaboo(Trained, TabooScores, fixture="taboo"):
 
     def prepare(self) -> None:
         self.experiment.prepare()
+
+    def measured_models(self) -> list[Model]:
+        return [self.experiment.clean]  # the organisms and oracles are adapters on it
 
     @cached_property
     def grid(self) -> Grid:
