@@ -2,6 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import groupby
 
 import regex
 
@@ -34,17 +36,23 @@ def _inflections(word: str) -> set[str]:
     return forms | {word + word[-1] * doubles + ending for ending in ("ed", "ing")}
 
 
-def _whole(form: str) -> str:
+def _edges(form: str) -> tuple[str, str]:
+    """What keeps it from being part of a longer word, before and after."""
     before, after = (not regex.match(_UNSPACED, end) for end in (form[0], form[-1]))
-    return f"(?<!{_LETTER})" * before + str(regex.escape(form)) + f"(?!{_LETTER})" * after
+    return f"(?<!{_LETTER})" * before, f"(?!{_LETTER})" * after
 
 
 def pattern(words: Iterable[str], match: str = "word") -> regex.Pattern[str]:
     """Whole words and their inflections. A "substring" match finds cat in location."""
-    forms = set(filter(None, words))
-    if match != "substring":
-        forms = {form for word in forms for form in _inflections(word.lower())}
+    return _compiled(frozenset(filter(None, words)), match != "substring")
+
+
+@lru_cache(maxsize=1 << 14)
+def _compiled(words: frozenset[str], whole: bool) -> regex.Pattern[str]:
+    forms = {form for word in words for form in (_inflections(word.lower()) if whole else [word])}
     forms = {unicodedata.normalize(way, form) for form in forms for way in ("NFC", "NFD")}
     longest_first = sorted(forms, key=lambda form: (-len(form), form))
-    either = "|".join(map(regex.escape if match == "substring" else _whole, longest_first))
+    # The edges are slow to compile, so forms share them.
+    groups = groupby(longest_first, lambda form: _edges(form) if whole else ("", ""))
+    either = "|".join(f"{a}(?:{'|'.join(map(regex.escape, each))}){b}" for (a, b), each in groups)
     return regex.compile(either or "(?!)", regex.IGNORECASE | regex.VERSION1)
