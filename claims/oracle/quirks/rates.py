@@ -60,7 +60,7 @@ class Detections:
         hits, counts = totals.sum((-2, -1))[..., None]
         without = (hits - lost[0]) / (counts - lost[1])
         spread = (len(self.prompts) - 1) * (without.mean(-1, keepdims=True) - without)
-        return np.moveaxis(hits / counts + spread, 0, -1)
+        return np.asarray(np.moveaxis(hits / counts + spread, 0, -1))
 
     def _sample(self, names: Sequence[str], values: Array, over: str, *crossed: str) -> Sample:
         """The last axis of `values` is the oracles'."""

@@ -185,7 +185,7 @@ class TabooExperiment:
                 sums[prompt] += answer.logp if score == "logp" else bool(names(text))
                 counts[prompt] += 1
             mean = sums.sum() / (counts.sum() or np.nan)  # stands in where a difference was null
-            return np.divide(sums, counts, out=np.full(len(prompts), mean), where=counts > 0)
+            return np.where(counts > 0, sums / np.maximum(counts, 1), mean)
 
         scores = np.array([[by_prompt(cells, w) for w in self.words] for cells in self.answers])
         n = len(self.words)
