@@ -25,11 +25,12 @@ def logged(model, *args, **options):
         print(model.name, file=log)
     return loaded(model, *args, **options)
 
-def fatal(self, block):
-    if block == 6 and os.environ.get("SIGNAL") and not Path("stopped").exists():
+def fatal(self):
+    self.steps_taken = getattr(self, "steps_taken", 0) + 1
+    if self.steps_taken == 7 and os.environ.get("SIGNAL") and not Path("stopped").exists():
         Path("stopped").touch()
         signal.raise_signal(int(os.environ["SIGNAL"]))
-    step(self, block)
+    return step(self)
 
 loading.loaded, sweep.Sweep.step = logged, fatal
 """
