@@ -8,11 +8,15 @@ from paperclaims import ROOT
 ON_THE_STAND_IN = [
     "tests/accelerator.py",
     "tests/test_engine.py",
+    "tests/test_edit_properties.py",
     "tests/test_tuning.py",
     "tests/test_oracle.py",
 ]
 # The stand-in is slow, and these cases take the same paths as others.
-SAMPLE = "not (every_part or right or olmo2 or mistral or neox or cohere)"
+SAMPLE = (
+    "not (every_part or right or olmo2 or mistral or neox or cohere)"
+    " and (gemma2 or not random_edits)"
+)
 
 
 def test_sweeps_oracles_and_tuning_work_on_another_device():

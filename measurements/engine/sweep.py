@@ -34,6 +34,8 @@ class _KeysKnown(Exception):
 
 
 def _chunk_size(network: Network) -> int:
+    if torch.is_grad_enabled():  # which keeps every chunk's working memory anyway
+        return GPU_CHUNK
     if network.device.type == "cpu":
         return CPU_CHUNK
     # A block's working memory is a few dozen states a token, most of it in the MLP.
@@ -44,8 +46,7 @@ def _chunk_size(network: Network) -> int:
 class Sweep:
     """Call `step` for layers `done` to the plan's depth, each with that block's weights in memory.
 
-    With gradients on, each block takes all nodes in one call. `cache` gets each block's paths, and
-    its nodes' keys and values.
+    `cache` gets each block's paths, and its nodes' keys and values.
     """
 
     def __init__(
@@ -99,18 +100,12 @@ class Sweep:
                     _put(self.hidden, chunk, values)
 
     def _run_block(self, stage: Stage, writer: Writer) -> None:
-        if torch.is_grad_enabled():
-            self._advance(stage, writer, np.arange(len(stage.tree)), True)
-        else:
-            # Levels matter only where a value passes from one run to another inside the block.
-            levels = stage.levels * any(
-                w.writes.how == "set" and w.writes.part != "resid" for w in stage.writes
-            )
-            for level in np.unique(levels):
-                for is_whole, chosen in ((False, stage.is_keyed), (True, stage.is_run)):
-                    self._in_chunks(
-                        stage, writer, np.flatnonzero(chosen & (levels == level)), is_whole
-                    )
+        # Levels matter only where a value passes from one run to another inside the block.
+        passes_on = any(w.writes.how == "set" and w.writes.part != "resid" for w in stage.writes)
+        levels = stage.levels * passes_on
+        for level in np.unique(levels):
+            for is_whole, chosen in ((False, stage.is_keyed), (True, stage.is_run)):
+                self._in_chunks(stage, writer, np.flatnonzero(chosen & (levels == level)), is_whole)
         if self.cache is not None:
             self.cache.append((stage.tree.paths, self._memory))
         self._memory = []
