@@ -1,6 +1,7 @@
 """The page in Chromium, over file:// and with no network."""
 
 import csv
+import gzip
 import io
 import os
 import shutil
@@ -13,7 +14,7 @@ import pytest
 
 from paperclaims import ROOT
 from paperclaims.reports.build import write_report
-from paperclaims.reports.results import load_run
+from paperclaims.reports.results import Run, load_run
 from tests.folders import Folder
 from tests.sample_run import HOSTILE, PROMPT, REASON, sample_run
 
@@ -341,6 +342,15 @@ def test_without_charts_the_page_shows_their_numbers(visit, tmp_path):
 def test_a_report_of_the_first_format_opens(visit, tmp_path):
     write_report(load_run(ROOT / "tests/data/format-1"), tmp_path)
     assert_whole_on_a_phone(visit(report=tmp_path, phone=True))
+
+
+@pytest.mark.parametrize("suite", ["default", "taboo"])
+def test_a_real_runs_report_is_drawn_whole(visit, tmp_path, suite):
+    results = gzip.decompress((ROOT / f"tests/data/format-2/{suite}.json.gz").read_bytes())
+    write_report(Run.model_validate_json(results), tmp_path)
+    page = visit(report=tmp_path, phone=True)
+    assert_whole_on_a_phone(page)
+    assert page.locator(".figures .chart svg").count() >= 3
 
 
 OWN_CLAIM = """

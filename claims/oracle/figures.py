@@ -69,7 +69,9 @@ FIGURES = [
     ),
     Figure(
         title="Figures 2 and 3. Quirk detection, by how the quirk was trained in",
-        caption=f"{ROLES.format('quirk')} Mixed training has general data beside the quirk's.",
+        caption=f"{ROLES.format('quirk')} Mixed training has general data beside the quirk's, "
+        "and DPO is training on preferences. The oracle reads raw activations, or their difference "
+        "from its own host's (diff) or from the clean model's (clean diff).",
         kind="dots",
         table="quirk_variants",
         x="value",
