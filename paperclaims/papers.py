@@ -2,7 +2,7 @@
 
 from paperclaims.measurements.engine.requests import Request
 from paperclaims.measurements.engine.tree import Ids
-from paperclaims.measurements.errors import BadInput, NotApplicable, NotRun
+from paperclaims.measurements.errors import BadInput, FailedCheck, NotApplicable, NotRun
 from paperclaims.measurements.evidence.checks import agreement, plain_pass_agreement, provenance
 from paperclaims.measurements.evidence.context import Context
 from paperclaims.measurements.evidence.evidence import TOLERANCE, Description, Evidence, Label
@@ -44,6 +44,7 @@ __all__ = [
     "Description",
     "Encoded",
     "Evidence",
+    "FailedCheck",
     "File",
     "HubIdOrFolder",
     "Ids",
