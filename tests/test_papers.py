@@ -114,7 +114,7 @@ def test_its_baseline_lives_beside_its_suite_and_its_marker_selects_it(run, pape
 def test_its_evidence_counts_in_the_plan_and_a_misspelt_setting_is_named(run, paper, loads):
     code, output, _ = run(paper.name, "--plan")
     assert (code, loads) == (0, [])
-    assert "2 measurements in one sweep" in output
+    assert "2 measurements of 10 rows in one sweep" in output
     with (paper / "suites/default.toml").open("a") as suite:
         suite.write("wrods = []\n")
     code, output, _ = run(paper.name)
