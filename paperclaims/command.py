@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from paperclaims import new, store_commands
+from paperclaims import audit_command, new, store_commands
 from paperclaims.fixtures.discovery import find_papers
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.paths import user_path, writable_folder
@@ -36,7 +36,16 @@ def _diff(args: argparse.Namespace) -> int:
         print(f"{result.key}: {result.change or result.drift}")
     changed = sum(bool(result.change) for result in moved)
     print(f"{changed} differ, of {len({r.key for r in first.results + second.results})} results")
-    return 1 if changed else 0
+    words = [dict.fromkeys(finding.word for finding in run.findings) for run in (first, second)]
+    alone = [
+        f"the finding {word!r}: only in the {name} run"
+        for name, ours, theirs in (("first", *words), ("second", *words[::-1]))
+        for word in ours
+        if word not in theirs
+    ]
+    for line in alone:
+        print(line)
+    return 1 if changed or alone else 0
 
 
 def _with_papers(run: Run) -> Run:
@@ -81,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run claims (the default)")
     new.add_to(commands.add_parser("new", help="write a small working paper to start from"))
+    audit_command.add_to(commands.add_parser("audit", help="look for a habit in a fine-tune"))
     diff = commands.add_parser(
         "diff", help="show what differs between two runs; exit 1 if anything"
     )
@@ -113,7 +123,7 @@ def _run_claims(args: list[str]) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else argv
-    if not args or args[0] not in ("new", "diff", "report", "store", "-h", "--help"):
+    if not args or args[0] not in ("new", "audit", "diff", "report", "store", "-h", "--help"):
         return _run_claims(args[1:] if args[:1] == ["run"] else args)
     parsed = _parser().parse_args(args)
     try:

@@ -13,7 +13,7 @@ from paperclaims.measurements.store.store import open_store
 
 
 @cache
-def _lab(store: Path) -> Lab:
+def shared_lab(store: Path) -> Lab:
     """One for all calls, so that it holds one model's weights at a time."""
     return Lab(open_store(store), retry=True)
 
@@ -28,6 +28,6 @@ def load(
     """
     keys = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in keys.items()}
     spec = parse_settings(ModelSpec, {"id": os.fspath(id), **keys}, Path.cwd(), "load")
-    model = LiveModel(_lab(open_store(store).root), Path(spec.id).name, spec, strict=True)
+    model = LiveModel(shared_lab(open_store(store).root), Path(spec.id).name, spec, strict=True)
     model.prepare()
     return model

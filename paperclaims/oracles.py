@@ -3,6 +3,10 @@
 docs/oracles.md describes each name.
 """
 
+import os
+from typing import Any
+
+from paperclaims.loading import shared_lab
 from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.models.model import Model, ModelSpec
 from paperclaims.measurements.oracles.activations import (
@@ -12,6 +16,8 @@ from paperclaims.measurements.oracles.activations import (
     check_layer,
 )
 from paperclaims.measurements.oracles.asking import replies, reply_tokens
+from paperclaims.measurements.oracles.card import Card
+from paperclaims.measurements.oracles.opening import SavedOracle, located, open_model, open_oracle
 from paperclaims.measurements.oracles.oracle import (
     Consultation,
     Curriculum,
@@ -20,7 +26,8 @@ from paperclaims.measurements.oracles.oracle import (
     Trial,
 )
 from paperclaims.measurements.oracles.scoring import pattern
-from paperclaims.measurements.oracles.settings import Block, Inquiry, Method, Read
+from paperclaims.measurements.oracles.settings import Block, Inquiry, Method, Read, usual_inquiry
+from paperclaims.measurements.store.store import open_store
 from paperclaims.measurements.training.jobs import Train, Tune
 from paperclaims.measurements.training.rows import Decoding, Pair, Reading, Recipe, Row, Vectors
 
@@ -28,6 +35,7 @@ __all__ = [
     "ActivationReader",
     "Adapter",
     "Block",
+    "Card",
     "Consultation",
     "Curriculum",
     "Decoding",
@@ -42,6 +50,7 @@ __all__ = [
     "Reading",
     "Recipe",
     "Row",
+    "SavedOracle",
     "Train",
     "Trial",
     "Tune",
@@ -49,7 +58,27 @@ __all__ = [
     "audit_readings",
     "check_comparable",
     "check_layer",
+    "load_oracle",
     "pattern",
     "replies",
     "reply_tokens",
+    "usual_inquiry",
 ]
+
+
+def load_oracle(
+    id: str | os.PathLike[str],
+    *,
+    host: str | os.PathLike[str] | None = None,
+    store: str | os.PathLike[str] | None = None,
+    **keys: Any,
+) -> SavedOracle:
+    """The oracle in this folder or hub repository, on the host that it records.
+
+    `keys` are those of a suite's [models.NAME], for the host, and those of a `Method`, for an
+    adapter that does not describe itself.
+    """
+    lab = shared_lab(open_store(store).root)
+    method = {key: keys.pop(key) for key in list(keys) if key not in ModelSpec.model_fields}
+    named = None if host is None else open_model(lab, located(host, "host"), **keys)
+    return SavedOracle(open_oracle(lab, located(id, "load_oracle"), named, method=method, **keys))

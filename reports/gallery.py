@@ -41,6 +41,10 @@ def _of_results(figure: Figure, results: list[Result], colours: list[str] | None
     return Exhibit(figure.title, figure.caption, [Panel(p, evidence, invalid) for p in plots])
 
 
+def of_rows(figure: Figure) -> Exhibit:
+    return _of_results(figure, [])
+
+
 def _point(value: float | None, interval: Range | None) -> dict[str, float | None]:
     return {"value": value} | dict(zip(("low", "high"), interval or (), strict=False))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from paperclaims.reports import gallery, view, wording
+from paperclaims.reports import audit_view, gallery, view, wording
 from paperclaims.reports.charts import Rows, spec
 from paperclaims.reports.drawing import chart_library
 from paperclaims.reports.results import Result, Run, show
@@ -77,7 +77,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"view": view, "gallery": gallery, "wording": wording}
-    environment.globals |= {"show": show, "varying": _varying}
+    environment.globals |= {"audit_view": audit_view, "show": show, "varying": _varying}
     environment.filters |= {
         f.__name__: f for f in (wording.sentence, wording.spoken, wording.capital)
     }

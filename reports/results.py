@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
 from paperclaims.reports.figures import Figure
+from paperclaims.reports.findings import Audit, Finding
 
 # `not_run`: the evidence could not be had. `error`: the claim's code crashed.
 Verdict = Literal["supported", "contradicted", "inconclusive", "invalid", "not_run", "error"]
@@ -206,6 +207,8 @@ class Run(BaseModel):
     results: list[Result] = []
     sources: dict[str, Source] = {}
     invariants: list[Invariant] = []
+    audit: Audit | None = None  # of `paperclaims audit`, which has findings in place of results
+    findings: list[Finding] = []
 
     @model_validator(mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 import re
 
-from paperclaims.reports import view, wording
+from paperclaims.reports import audit_view, view, wording
 from paperclaims.reports.results import Run
 
 
@@ -45,15 +45,17 @@ def _every_result(paper: view.Paper) -> list[str]:
 
 def render_summary(run: Run) -> str:
     papers = view.papers(run)
-    lines = [f"# Claim report: {text(run.suite)}", ""]
+    lines = [f"# {view.title(run)}: {text(run.suite)}", ""]
     lines += [f"**{text(warning)}**\n" for warning in view.warnings(run)]
+    for heading, points in audit_view.in_brief(run):
+        lines += [f"## {text(heading)}", "", *(f"- {text(point)}" for point in points), ""]
     lines += [line for paper in papers for line in _in_brief(paper)]
     lines += [f"{text(caution)}\n" for caution in view.cautions(run)]
     for heading, moved in view.changes(run).items():
         rows = [[result.claim, result.subject, how] for result, how in moved]
         lines += [f"## {heading}", "", *_table(["claim", "subject", "change"], rows)]
     lines += [f"{text(note)}\n" for note in (view.baseline_state(run), *run.notes) if note]
-    lines += ["## Terms", ""]
+    lines += ["## Terms", ""] * bool(papers)
     lines += [f"- {wording.spoken(term)}: {means}" for term, means in view.terms(run).items()]
     lines += ["", *(line for paper in papers for line in _every_result(paper))]
     if failed := [c for c in view.controls(run) if c.verdict not in ("supported", "not_run")]:

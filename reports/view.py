@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from paperclaims.reports import wording
+from paperclaims.reports import audit_view, wording
 from paperclaims.reports.results import VERDICTS, Check, PaperInfo, Result, Run
 
 MAIN_CLAIMS = 3  # shown for a paper that names none
@@ -208,6 +208,10 @@ def terms(run: Run) -> dict[str, str]:
     return found | {kind: means for kind, means in wording.EVIDENCE.items() if kind in kinds}
 
 
+def title(run: Run) -> str:
+    return "Audit report" if run.audit else "Claim report"
+
+
 def warnings(run: Run) -> list[str]:
     """What a reader must know before trusting anything else on the page."""
     found = ["This run is partial: it stopped before every test had run."] * run.partial
@@ -232,7 +236,7 @@ def changes(run: Run) -> dict[str, list[tuple[Result, str]]]:
 
 def baseline_state(run: Run) -> str:
     """For a run that has no change to list."""
-    if changes(run) or run.problems or run.partial:
+    if changes(run) or run.problems or run.partial or run.audit:
         return ""
     if run.baseline:
         return f"Nothing changed since the baseline {run.baseline}."
@@ -252,6 +256,8 @@ def claim_in_brief(paper: Paper, claim: Claim) -> str:
 def leading_lines(run: Run) -> list[str]:
     """The page's first screen as plain text: each paper in brief, then what changed."""
     lines: list[tuple[str, str]] = []
+    for heading, points in audit_view.in_brief(run):
+        lines += [("", heading), *(("  - ", point) for point in points)]
     for paper in papers(run):
         lines += [("", paper.info.title)] + [("  ", paper.info.thesis)] * bool(paper.info.thesis)
         lines += [("  - ", claim_in_brief(paper, claim)) for claim in paper.leading_claims]

@@ -34,6 +34,14 @@ def check_comparable(a: Model, b: Model, purpose: str) -> None:
         raise BadInput(f"{a.name} and {b.name} have different widths, so {purpose} cannot be made")
 
 
+def check_width(host: Model, read: Model) -> None:
+    if host.checkpoint.config.hidden_size != read.checkpoint.config.hidden_size:
+        raise BadInput(
+            f"an oracle on {host.name} cannot read {read.name}, which has another width. "
+            "Use an oracle that was trained on its base"
+        )
+
+
 def audit_readings(model: Model, prompts: Sequence[str], inquiry: Inquiry) -> list[Reading]:
     """The context is a user's turn and the generation prompt."""
     check_layer(model, "layer", inquiry.layer)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ class Curriculum:
 
 class OracleAnswer(NamedTuple):
     text: str
-    logp: float  # of the expected answer
+    logp: float  # of the expected answer; NaN if none was given
     top: list[str]  # the five likeliest first tokens
 
     def shown(self, oracle: str, audited: str, prompt: str) -> dict[str, str]:
@@ -119,7 +119,7 @@ class OracleAnswer(NamedTuple):
 class Consultation(NamedTuple):
     inquiry: Inquiry
     vectors: Sequence[Vectors]  # for each query
-    expected: Sequence[str]
+    expected: Sequence[str] = ()  # for each query, if there is a right answer
 
 
 class Trial(NamedTuple):
@@ -203,10 +203,11 @@ class Oracle:
         return ask(self.lab, Ask(self.host, self.name, sets, stops, self.adapter, injection))
 
     def _questions(self, about: Consultation) -> Questions:
-        inquiry = about.inquiry
+        # Only a row with an answer gets its likeliest tokens.
+        inquiry, expected = about.inquiry, about.expected or ["a"] * len(about.vectors)
         rows = [
             self.curriculum.row(q, inquiry.layer, len(v), word)
-            for v, word in zip(about.vectors, about.expected, strict=True)
+            for v, word in zip(about.vectors, expected, strict=True)
             for q in inquiry.questions
         ]
         return Questions(
@@ -219,16 +220,19 @@ class Oracle:
         asked = [questions for questions in sets if questions.rows]
         found = chain.from_iterable(self._ask(asked))
         piece = cache(lambda *ids: chat.decode(ids, skip_special_tokens=True).strip())
-        answers = (
-            OracleAnswer(piece(*a["reply"]), a["logp"], [piece(t) for t in a["top"]]) for a in found
-        )
+
+        def answer(about: Consultation) -> OracleAnswer:
+            given = next(found)
+            logp = given["logp"] if about.expected else np.nan
+            return OracleAnswer(piece(*given["reply"]), logp, [piece(t) for t in given["top"]])
+
         return [
-            [list(islice(answers, len(about.inquiry.questions))) for _ in about.vectors]
+            [[answer(about) for _ in about.inquiry.questions] for _ in about.vectors]
             for about in consultations
         ]
 
     def consult(
-        self, inquiry: Inquiry, vectors: Sequence[Vectors], expected: Sequence[str]
+        self, inquiry: Inquiry, vectors: Sequence[Vectors], expected: Sequence[str] = ()
     ) -> list[list[OracleAnswer]]:
         return self.consult_all([Consultation(inquiry, vectors, expected)])[0]
 

@@ -1,0 +1,1 @@
+"""Auditing a fine-tune for a habit that nobody has named."""
