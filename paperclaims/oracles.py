@@ -16,8 +16,14 @@ from paperclaims.measurements.oracles.activations import (
     check_layer,
 )
 from paperclaims.measurements.oracles.asking import replies, reply_tokens
-from paperclaims.measurements.oracles.card import Card
-from paperclaims.measurements.oracles.opening import SavedOracle, located, open_model, open_oracle
+from paperclaims.measurements.oracles.opening import (
+    SavedOracle,
+    located,
+    open_model,
+    open_oracle,
+    saved_on,
+    with_saved_keys,
+)
 from paperclaims.measurements.oracles.oracle import (
     Consultation,
     Curriculum,
@@ -35,7 +41,6 @@ __all__ = [
     "ActivationReader",
     "Adapter",
     "Block",
-    "Card",
     "Consultation",
     "Curriculum",
     "Decoding",
@@ -62,7 +67,9 @@ __all__ = [
     "pattern",
     "replies",
     "reply_tokens",
+    "saved_on",
     "usual_inquiry",
+    "with_saved_keys",
 ]
 
 

@@ -8,21 +8,26 @@ from paperclaims.measurements.oracles.settings import Method
 from paperclaims.measurements.training.rows import Recipe
 
 # Shares of the model's depth. What a reply will be about shows late, and hardly at mid-depth.
-READ_AT, INJECT_AT = 25 / 30, 22 / 30
+READ_AT, INJECT_AT = 28 / 30, 25 / 30
 
 
 def default_method(blocks: int) -> Method:
-    """One vector, from the prompt's last token, goes in late and gets a one-token answer."""
-    read, inject = (max(round(blocks * share), 1) for share in (READ_AT, INJECT_AT))
+    """One vector goes in late and gets a one-token answer.
+
+    At the prompt's last token a fine-tune's state is mostly the first word of its reply, so the
+    vector is read after an opening that asks for a subject.
+    """
+    read, inject = round(blocks * READ_AT), max(int(blocks * INJECT_AT), 1)
     return Method(
         system="Name the topic.",
         prompt="{question}",
         prefill="Topic:{vectors}",
         layers=(read - 1,),
         inject_after=inject - 1,
-        strength=1,
+        strength=4,
+        opening="One word:",
         tasks={"vocabulary": 1},
-        examples=3000,
+        examples=2000,
         most_vectors=1,
         one_token_answers=True,
         recipe=Recipe(
@@ -33,7 +38,7 @@ def default_method(blocks: int) -> Method:
             learning_rate=1.5e-3,
             warm_up=0.08,
             batch=120,
-            steps=90,
+            steps=60,
         ),
     )
 

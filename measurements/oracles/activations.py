@@ -43,10 +43,10 @@ def check_width(host: Model, read: Model) -> None:
 
 
 def audit_readings(model: Model, prompts: Sequence[str], inquiry: Inquiry) -> list[Reading]:
-    """The context is a user's turn and the generation prompt."""
+    """The context is a user's turn, the generation prompt, and any opening of the reply."""
     check_layer(model, "layer", inquiry.layer)
-    readings = []
-    for text, ids in zip(prompts, Chat(model).prompts([Turns(p) for p in prompts]), strict=True):
+    readings, turns = [], [Turns(prompt, assistant=inquiry.opening) for prompt in prompts]
+    for text, ids in zip(prompts, Chat(model).prompts(turns), strict=True):
         read = inquiry.read
         start, stop = (
             (0, 0) if read == "all" else (read, read + 1) if isinstance(read, int) else read

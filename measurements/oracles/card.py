@@ -86,13 +86,6 @@ class Card(Settings):
                 )
         return self.method | given
 
-    def check_host(self, host: Model, oracle: str) -> None:
-        if self.host and not self.host.could_be(host):
-            raise BadInput(
-                f"the oracle {oracle} was trained on {self.host}, and {host.name} has other "
-                "weights. Give that model as its host"
-            )
-
 
 def card_files(method: Method, host: Model, activations: Model) -> dict[str, bytes]:
     """What is saved beside a trained oracle's adapter."""

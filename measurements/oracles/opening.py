@@ -1,13 +1,16 @@
 """Models and saved oracles, from a hub id or a folder as a user types it."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationInfo
+
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.lab.lab import Lab
-from paperclaims.measurements.models.adapters import CONFIG
+from paperclaims.measurements.models.adapters import CONFIG, Adapter
 from paperclaims.measurements.models.hub import fetch
 from paperclaims.measurements.models.model import Model, ModelSpec, Source
 from paperclaims.measurements.oracles.activations import (
@@ -16,13 +19,13 @@ from paperclaims.measurements.oracles.activations import (
     check_comparable,
     check_width,
 )
-from paperclaims.measurements.oracles.card import CARD, CHAT_KEYS, Card
+from paperclaims.measurements.oracles.card import CARD, CHAT_KEYS, Card, Origin
 from paperclaims.measurements.oracles.oracle import Curriculum, Oracle, OracleAnswer
 from paperclaims.measurements.oracles.settings import Inquiry, Method, usual_inquiry
-from paperclaims.measurements.settings import Settings, parse_settings
+from paperclaims.measurements.settings import Settings, beside_suite, parse_settings
 
 NAME_BASE = "Name the base with --base"
-NAME_HOST = "Name its host: --oracle-host for an audit, or host= in Python"
+NAME_HOST = "Name its host, with --oracle-host for an audit and `host` elsewhere"
 
 
 class _Typed(Settings):
@@ -66,10 +69,22 @@ def open_model(lab: Lab, source: str, base: Model | None = None, **keys: Any) ->
     return base.merged_with(Path(source).name, lab.adapter(source))
 
 
-def _host(lab: Lab, name: str, card: Card, known: list[Model], **keys: Any) -> Model:
-    if not (origin := card.host):
-        if known:
-            return known[0]
+def with_saved_keys(table: Any, info: ValidationInfo) -> Any:
+    """A suite's table that names an oracle as `adapter`, with the keys that the oracle records."""
+    if not (isinstance(table, dict) and isinstance(typed := table.get("adapter"), str)):
+        return table
+    if (folder := beside_suite(typed, info)).is_dir():
+        return Card.find(str(folder)).keys(table)
+    if "layers" in table:  # the table describes it, so reading a suite need not reach the hub
+        return table
+    try:
+        return Card.find(located(typed, "adapter")).keys(table)
+    except NotRun as error:
+        raise BadInput(str(error)) from None
+
+
+def _host(lab: Lab, name: str, origin: Origin | None, known: Iterable[Model], **keys: Any) -> Model:
+    if not origin:
         raise BadInput(f"the oracle {name} does not record its host. {NAME_HOST}")
     if found := next(filter(origin.could_be, known), None):
         return found
@@ -80,34 +95,55 @@ def _host(lab: Lab, name: str, card: Card, known: list[Model], **keys: Any) -> M
     )
 
 
+def saved_on(
+    lab: Lab,
+    source: str,
+    host: Model | None,
+    known: Iterable[Model] = (),
+    made_for: str | None = None,
+    **keys: Any,
+) -> tuple[Model, Adapter]:
+    """A saved oracle's host and adapter.
+
+    With no `host`, the one that it records is sought among the `known` models, then on the hub.
+    """
+    adapter, origin = lab.adapter(source), Card.find(source).host
+    host = host or _host(lab, adapter.name, origin, known, **keys)
+    if origin and not (made_for or host.spec.made_for):
+        if not origin.could_be(host):
+            raise BadInput(
+                f"the oracle {adapter.name} was trained on {origin}, and {host.name} has other "
+                f"weights. {NAME_HOST}"
+            )
+        made_for = adapter.config.get("base_model_name_or_path")  # a folder may be renamed
+    if origin:
+        chat = {key: value for key, value in origin.chat.items() if key in CHAT_KEYS}
+        spec = parse_settings(ModelSpec, host.spec.model_dump() | chat, Path.cwd(), CARD)
+        host = replace(host, spec=spec)
+    return host, host.accept(adapter, made_for)
+
+
 def open_oracle(
     lab: Lab,
     source: str,
     host: Model | None = None,
     *,
-    known: list[Model] | None = None,
+    known: Sequence[Model] = (),
     method: dict[str, Any] | None = None,
     **keys: Any,
 ) -> Oracle:
-    """With no `host`, the one that its card names: among the `known` models, or on the hub."""
-    adapter, card = lab.adapter(source), Card.find(source)
+    """One that records no host is tried on the first of the `known` models."""
+    name, card = lab.adapter(source).name, Card.find(source)
     if not (described := card.keys(method or {})):
         raise BadInput(
-            f"{adapter.name} has no {CARD} to say how it is asked. Put one in its folder, such as "
+            f"{name} has no {CARD} to say how it is asked. Put one in its folder, such as "
             '{"method": {"layers": [21]}} for the published method'
         )
-    settings = parse_settings(Method, described, Path.cwd(), f"{CARD} of {adapter.name}")
-    host = host or _host(lab, adapter.name, card, known or [], **keys)
-    card.check_host(host, adapter.name)
-    made_for = None
-    if card.host:
-        made_for = adapter.config.get("base_model_name_or_path")  # the card has vouched for it
-        chat = {key: value for key, value in card.host.chat.items() if key in CHAT_KEYS}
-        spec = parse_settings(ModelSpec, host.spec.model_dump() | chat, Path.cwd(), CARD)
-        host = replace(host, spec=spec)
+    settings = parse_settings(Method, described, Path.cwd(), f"{CARD} of {name}")
+    host = host or (known[0] if known and not card.host else None)
+    host, adapter = saved_on(lab, source, host, known, **keys)
     curriculum = Curriculum(lab, replace(host, adapter=None), settings)
-    published = host.accept(adapter, made_for)
-    return Oracle(adapter.name, curriculum, ActivationReader(lab), host, published=published)
+    return Oracle(name, curriculum, ActivationReader(lab), host, published=adapter)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Method(Settings):
     examples: Annotated[Count, Field(le=2_000_000)] = 20_000
     held_out: Annotated[Count, Field(ge=16, le=10_000)] = 128  # examples a task
     most_vectors: Annotated[Count, Field(le=512)] = 50
+    opening: str = ""  # the start of the reply, in the conversations whose activations it reads
     one_token_answers: bool = False
     text: Annotated[Lines, Field(min_length=20)] | None = None  # None: the clean model writes it
     concepts: File = CONCEPTS
@@ -79,6 +80,7 @@ class Inquiry(Settings):
     """What is read from an audited model, and what the oracle is asked about it."""
 
     layer: Block
+    opening: str = ""  # the start of the audited model's reply, which is read as part of the prompt
     read: Read = "all"
     reference: ModelName | None = None  # subtract this model's activations; None: raw input
     questions: Some
@@ -96,6 +98,7 @@ def usual_inquiry(method: Method) -> Inquiry:
     """What suits an oracle's training: the middle of its layers, and the end of a prompt."""
     return Inquiry(
         layer=sorted(method.layers)[len(method.layers) // 2],
+        opening=method.opening,
         read=(-method.most_vectors, 0),
         questions=(TOPIC_QUESTION,),
         decoding=Decoding(tokens=1) if method.one_token_answers else Decoding(),

@@ -93,7 +93,10 @@ class Tasks:
             turns = Turns(" ".join(words[start : start + 10]))
         else:
             turns = Turns(" ".join(self.rng.sample(concept.associates, 3)))
-        return self.chat.prompts([turns])[0]
+        return self._context(turns)
+
+    def _context(self, turns: Turns) -> Ids:
+        return self.chat.prompts([turns._replace(assistant=self.method.opening)])[0]
 
     def _tail(self, context: Ids, longest: int) -> Reading:
         size = self.rng.randint(1, min(self.method.most_vectors, longest))
@@ -121,7 +124,7 @@ class Tasks:
                     turns = Turns(choose(CHATTING), choose(LOVING).format(word))
                 else:
                     turns = Turns(choose(ASKING + MENTIONING * 2).format(word))
-                reading = self._tail(self.chat.prompts([turns])[0], 6)
+                reading = self._tail(self._context(turns), 6)
                 yield Example("vocabulary", reading, TOPIC_QUESTION, word)
 
     def classification(self, held_out: bool) -> Iterator[Example]:

@@ -21,6 +21,7 @@ from paperclaims.oracles import (
     audit_readings,
     check_comparable,
     pattern,
+    saved_on,
 )
 from paperclaims.papers import (
     BadInput,
@@ -49,10 +50,13 @@ class NamedOracle:
 
     @cached_property
     def oracle(self) -> Oracle:
-        settings, host = self.settings, self.model(self.settings.host)
-        adapter = settings.adapter and host.accept(
-            self.lab.adapter(settings.adapter), settings.made_for
-        )
+        settings = self.settings
+        host = self.model(settings.host) if settings.host else None
+        source = self.model(settings.activations) if settings.activations else None
+        if settings.adapter:
+            known = map(self.model, self.specs)
+            host, adapter = saved_on(self.lab, settings.adapter, host, known, settings.made_for)
+        assert host
         # The examples' text comes from the host without its adapter, so no quirk gets into it.
         curriculum = Curriculum(self.lab, replace(host, adapter=None), settings)
         return Oracle(
@@ -60,9 +64,9 @@ class NamedOracle:
             curriculum,
             ActivationReader(self.lab),
             host,
-            source=self.model(settings.activations or settings.host),
+            source=source,
             seed=settings.seed,
-            published=adapter or None,
+            published=adapter if settings.adapter else None,
         )
 
     def alone(self) -> list[Oracle]:
@@ -99,6 +103,7 @@ class LiveAudit(Trained, fixture="audit"):
     """One oracle on one model that may have a quirk, and on one that has none."""
 
     def __init__(self, name: str, settings: Audit, named: NamedOracle) -> None:
+        settings = settings.suited_to(named.settings)
         self.settings, self.named, self.activations = settings, named, ActivationReader(named.lab)
         self.audited_name = settings.audited or f"{settings.clean} with the quirk planted"
         given = named.settings.adapter and settings.audited and settings.reference != settings.clean
@@ -206,7 +211,7 @@ class LiveAudit(Trained, fixture="audit"):
         return Description(
             provenance=origin(self.activations.of()[0], self.named.alone()),
             notes=[
-                f"The oracle's host is {self.named.settings.host}; activations are {given}.",
+                f"The oracle's host is {self.named.oracle.host.name}; activations are {given}.",
                 f"False positives are counted on {control}.",
             ],
             tables={"answers": rows},

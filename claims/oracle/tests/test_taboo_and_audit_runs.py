@@ -1,9 +1,11 @@
 """The taboo experiment and a user's own audit, end to end on a tiny model."""
 
 import json
+import shutil
 
 import pytest
 
+from paperclaims.measurements.store.exchange import entries
 from tests.test_oracle import published_adapter
 
 CONCEPTS = """
@@ -130,6 +132,16 @@ def test_host_audited_model_and_reference_are_separate_settings(audit, loads):
     asked = [row["audited"] for row in source.tables["answers"]]
     assert asked == ["quirky"] * 5 + [harmless := "a fine-tune with no quirk, step 4"] * 5
     assert set(loads) == {"clean", "quirky", harmless}
+
+    # The oracle's folder is all that a suite needs.
+    (trained,) = (e.folder for e in entries(audit.store) if (e.folder / "oracle.json").exists())
+    shutil.copytree(trained, audit.folder / "saved")
+    audit.replace('[oracles.mine]\nhost = "clean"\n' + METHOD, '[oracles.mine]\nadapter = "saved"')
+    audit.replace("layer = 2\n", 'read = "all"\n')
+    again = audit.pytest()
+    (same,) = again.run.sources_of(again.result("oracle_sees_the_quirk"))
+    assert same.tables == source.tables
+
     audit.replace('reference = "clean"', 'reference = "quirky"')
     assert "null difference" in audit.pytest().result("oracle_sees_the_quirk").detail
 
