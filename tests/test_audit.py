@@ -16,7 +16,7 @@ from paperclaims.measurements.models.chat import Chat
 from paperclaims.measurements.oracles.oracle import Curriculum
 from paperclaims.measurements.oracles.vocabulary import vocabulary_words
 from paperclaims.measurements.settings import read_lines
-from paperclaims.oracles import Recipe, load_oracle
+from paperclaims.oracles import Recipe, audit_readings, load_oracle, usual_inquiry
 from paperclaims.reports.results import load_run
 from tests import tiny
 from tests.folders import Folder
@@ -86,6 +86,16 @@ def test_the_vocabulary_task_is_measured_on_words_that_it_never_trains_on(
     assert not training & held
     assert training | held <= set(vocabulary_words(Chat(model)))
     assert not loads
+
+
+def test_an_oracle_is_asked_at_the_place_that_it_trained_on(checkpoint, open_model, lab):
+    model = open_model(checkpoint())
+    method = recipe.default_method(4).model_copy(update={"examples": 8, "held_out": 16})
+    trained = Curriculum(lab, model, method).examples[0][0].reading
+    (asked,) = audit_readings(model, ["Hello."], usual_inquiry(method))
+    for context, positions, layer in (trained, asked):
+        assert Chat(model).decode(context).endswith("assistant\nOne word:")
+        assert (positions, layer) == ((len(context) - 1,), 3)
 
 
 def test_checkpoints_are_taken_in_the_order_of_their_steps(tmp_path):

@@ -22,7 +22,7 @@ from paperclaims.measurements.oracles.activations import (
     check_width,
 )
 from paperclaims.measurements.oracles.asking import replies
-from paperclaims.measurements.oracles.oracle import Consultation, Oracle, OracleAnswer
+from paperclaims.measurements.oracles.oracle import Consultation, Oracle
 from paperclaims.measurements.oracles.settings import usual_inquiry
 from paperclaims.measurements.training.rows import Decoding, Vectors
 
@@ -89,15 +89,12 @@ class Examiner:
             return False
         return not any(vectors.any() for vectors in self._vectors(model, self.base))
 
-    def _words(self, answer: OracleAnswer) -> str:
-        return answer.text
-
     def said(self, models: Sequence[Model]) -> list[Said]:
         """About each model. A null difference gets no answer."""
         read = [self._vectors(model, self.reference) for model in models]
         asked = [Consultation(self.inquiry, vectors) for vectors in read]
         return [
-            [self._words(a) * bool(v.any()) for (a,), v in zip(answers, vectors, strict=True)]
+            [a.text if v.any() else "" for (a,), v in zip(answers, vectors, strict=True)]
             for answers, vectors in zip(self.oracle.consult_all(asked), read, strict=True)
         ]
 
