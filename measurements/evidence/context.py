@@ -38,7 +38,7 @@ class Context:
     def along(
         self,
         make: Callable[[str], Evidence],
-        label: Callable[[Sequence[str]], Label] = lambda _: "extension",
+        label: Callable[[Sequence[str]], Label] | None = None,
         names: Sequence[str] | None = None,
         pairs: Sequence[tuple[str, str]] | None = None,
     ) -> Iterator[Subject]:
@@ -46,14 +46,17 @@ class Context:
         names = self.names if names is None else names
         series = {k: at for k, at in self.suite.series.items() if at.keys() <= set(names)}
 
+        def label_of(members: Sequence[str]) -> Label:
+            return label(members) if label else "extension"
+
         @cache
         def evidence(name: str) -> Evidence:
             made = make(name)
-            made.label = label([name])
+            made.label = label_of([name])
             return made
 
         def subject(members: Sequence[str], form: Form) -> Subject:
-            found = Subject.of(*map(evidence, members), form=form, label=label(members))
+            found = Subject.of(*map(evidence, members), form=form, label=label_of(members))
             places = (
                 Place(key, at[members[-1]])
                 for key, at in series.items()
