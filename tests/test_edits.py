@@ -207,6 +207,18 @@ def test_a_part_that_an_architecture_lacks_is_refused(checkpoint, tmp_path, load
     assert not loads
 
 
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [("phi", {"qk_layernorm": True, "intermediate_size": 8}), ("gptj", {"rotary_dim": 4})],
+)
+def test_a_query_is_patched_in_a_prompt_with_as_many_tokens_as_heads(
+    checkpoint, tmp_path, architecture, options
+):
+    model = paperclaims.load(checkpoint(architecture, **options), store=tmp_path)
+    at, prompts, donors = At("query", 1, 2), [(5, 6, 7, 8)], [(5, 3, 4, 8, 9)]
+    close(*model.measure(Activations(prompts, at, Patch(at, donors)), Activations(donors, at)))
+
+
 def test_sublayers_that_do_not_add_up_are_refused(load):
     with pytest.raises(NotRun, match="add to the residual cannot be found"):
         load("bloom").measure(edited(Ablate(At("attn", 1))))

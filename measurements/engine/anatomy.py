@@ -19,24 +19,27 @@ class Tap(NamedTuple):
     stride: int = 1  # 3 where each head's query, key and value lie side by side
     scale: float = 1  # what the block multiplies it by
 
-    def view(self, tensor: Tensor, tokens: int) -> Tensor:
+    def view(self, tensor: Tensor, tokens: int, given: Tensor | None) -> Tensor:
         """[prompt, token, unit, channel], sharing memory with `tensor`."""
-        if tensor.ndim == 4:  # a norm for each head, before or after heads and tokens swap
+        if tensor.ndim == 4 and given is not None:
+            # A norm for each head. Its input, being a view, shows if heads and tokens have swapped.
             swapped = tensor.shape[1:3] != (tokens, self.units) or (
-                tokens == self.units and tensor.stride(1) < tensor.stride(2)
+                tokens == self.units and given.stride(1) < given.stride(2)
             )
             return tensor.transpose(1, 2) if swapped else tensor
-        flat = tensor.view(-1, tokens, tensor.shape[-1])
         if self.stride > 1:
-            return flat.unflatten(2, (self.units, -1)).narrow(3, self.start, self.width)
-        return flat.narrow(2, self.start, self.units * self.width).unflatten(2, (self.units, -1))
+            heads = tensor.view(-1, tokens, self.units, self.stride * self.width)
+            return heads.narrow(3, self.start, self.width)
+        part = tensor.narrow(-1, self.start, self.units * self.width)
+        return part.view(-1, tokens, self.units, self.width)
 
     def hook(self, tokens: int, visit: Callable[[Tensor], None]) -> RemovableHandle:
         """`visit` gets the part's values as the module runs, and may change them in place."""
 
         def seen(module: nn.Module, args: Any, output: Any = None) -> None:
             found = args if self.is_input else output
-            values = self.view(found[0] if isinstance(found, tuple) else found, tokens)
+            tensor = found[0] if isinstance(found, tuple) else found
+            values = self.view(tensor, tokens, args[0] if args else None)
             if self.scale == 1:
                 return visit(values)
             visit(scaled := values * self.scale)

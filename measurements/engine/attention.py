@@ -63,7 +63,7 @@ def attending(config: Any, attend: Attend) -> Iterator[None]:
 def take(values: Tensor, rows: Any) -> Tensor:
     """`values[rows]`, several times faster on a CPU."""
     index = torch.from_numpy(rows.ravel()).to(values.device)
-    return values.index_select(0, index).unflatten(0, rows.shape)
+    return values.index_select(0, index).view(*rows.shape, *values.shape[1:])
 
 
 def _visible(distance: Any, scoring: Scoring, device: torch.device) -> Tensor:
@@ -96,11 +96,10 @@ def masked_attention(
     if scoring.cap:  # which SDPA lacks
         weights = attention_pattern(query, key, distance, scoring).to(value.dtype)
         return (weights @ value.transpose(1, 2)).transpose(1, 2)
+    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
+    visible = _visible(distance, scoring, query.device)
     return torch.nn.functional.scaled_dot_product_attention(
-        *(x.transpose(1, 2) for x in (query, key, value)),
-        _visible(distance, scoring, query.device),
-        scale=scoring.scale,
-        enable_gqa=query.is_cpu,
+        query, key, value, visible, scale=scoring.scale, enable_gqa=query.is_cpu
     ).transpose(1, 2)
 
 

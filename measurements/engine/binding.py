@@ -175,7 +175,8 @@ class Binder:
             )
         if len(sizes := {parts[at.part] for parts in blocks}) > 1:
             raise BadInput(f"the size of {at.part!r} differs between those layers. Take them apart")
-        return sizes.pop()
+        size: tuple[int, int] = sizes.pop()
+        return size
 
     def width(self, at: At) -> int:
         """The channels that one run has at a bound place."""
@@ -190,7 +191,7 @@ class Binder:
         check_below(_listed(at.layer), layers, f"the layer of {name}")
         units, unit = self.size(at)[0], PARTS[at.part]
         if unit and at.units is not None:
-            at = replace(at, **{unit: Each(range(units))}) if at.units == Each() else at
+            at = at.with_units(Each(range(units))) if at.units == Each() else at
             check_below(_listed(at.units), units, f"the {unit} of {name}")
         return replace(at, position=self.position(at.position, name, prompts, donors))
 
@@ -245,7 +246,7 @@ class Binder:
         if stray := [other.part for other in keep if other.part not in parts]:
             raise BadInput(f"Ablate.keep names {stray[0]!r}, which is not ablated. Drop it")
         if at.units is None and any(o.part == at.part and o.units is not None for o in keep):
-            return replace(at, **{str(PARTS[at.part]): range(self.size(at)[0])})
+            return at.with_units(range(self.size(at)[0]))
         return at
 
 

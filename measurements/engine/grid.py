@@ -19,7 +19,7 @@ REMEMBERED = 1 << 14
 
 
 class Axis(NamedTuple):
-    index: str
+    name: str
     place: int  # which `At` it belongs to
     values: Ids
 
@@ -53,7 +53,7 @@ class Grid:
         found = [at.fields for at in self.places]
         for axis in reversed(self.axes):
             cell, number = divmod(cell, len(axis.values))
-            found[axis.place][axis.index] = axis.values[number]
+            found[axis.place][axis.name] = axis.values[number]
         return [
             Spot(part, as_tuple(layer), position, None if units is None else as_tuple(units))
             for part, layer, position, head, neuron in (fields.values() for fields in found)
@@ -94,7 +94,7 @@ class Runs:
 
     def run(self, cell: int, prompt: int, more: Ids = ()) -> Run:
         """`more` follows the prompt, and is reached by the edits that name no position."""
-        ids, changes = self.prompts[prompt] + more, []
+        ids, changes = self.prompts[prompt] + more, list[Change]()
         spots = iter(self.spots(cell))
         for number, edit in enumerate(self.edits):
             at, others = ([next(spots) for _ in places] for places in (edit.at, edit.others))

@@ -57,7 +57,7 @@ def labelled(request: Request, values: Any, chat: Chat) -> Any:
     if isinstance(request, Patches | Continuations):
         inner = len(request.pairs if isinstance(request, Patches) else request.targets)
         values = values.reshape(*grid.shape, -1, inner, values.shape[-1])
-    axes = [*((axis.index, axis.values) for axis in grid.axes), *_own_axes(request, chat)]
+    axes = [*((axis.name, axis.values) for axis in grid.axes), *_own_axes(request, chat)]
     seen: Counter[str] = Counter()
     dims, coords = [], dict[str, Any]()
     for (kind, labels), size in zip(axes, values.shape, strict=True):

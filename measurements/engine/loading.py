@@ -142,8 +142,7 @@ def _empty(network: Network) -> int:
     """Take the weights from a network that others may still hold. Returns their bytes."""
     size = sum(parameter.nbytes for parameter in network.model.parameters())
     if network.stream:
-        network.stream.reader.shutdown()
-        network.stream.ahead.clear()
+        network.stream.close()
     for module in list(network.model.modules()):
         module._parameters.clear()
         module._forward_hooks.clear()

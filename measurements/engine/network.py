@@ -21,6 +21,8 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 class Stream(Protocol):
     def holding(self, block: int) -> AbstractContextManager[None]: ...
 
+    def close(self) -> None: ...
+
 
 class Tokens(NamedTuple):
     """What is known of each row that a block is given."""
@@ -132,7 +134,7 @@ class Network:
 
     def regime(self, length: int) -> int:
         """Equal for the lengths of prompt at which a position gets the same rotary angles."""
-        if not self._rotaries:
+        if not getattr(self.model.config, "rope_parameters", None):
             return 0
         longest = 2 * getattr(self.model.config, "max_position_embeddings", 1 << 20)
         return self._regime(length) if self._regime(1) != self._regime(longest) else 0

@@ -1,7 +1,7 @@
 """Where in a model, and where in a prompt, an edit writes or a request reads."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paperclaims.measurements.engine import closed
@@ -129,3 +129,6 @@ class At(Closed):
     def units(self) -> Any:
         """The heads or neurons."""
         return self.neuron if self.head is None else self.head
+
+    def with_units(self, units: Any) -> "At":
+        return replace(self, neuron=units) if self.part == "neuron" else replace(self, head=units)

@@ -97,7 +97,7 @@ class Request(Closed):
             raise BadInput(f"{type(self).__name__} is not bound to {model.name}. Call its bound()")
 
     def _bound(self, binder: Binder) -> Self:
-        kind, new = type(self).__name__, {}
+        kind, new = type(self).__name__, dict[str, Any]()
         for name in self.fields.keys() & {"prompts", "prefixes"}:
             prompts = new[name] = binder.prompts(self.inputs, f"{kind}.{name}", self._more(binder))
             edits = binder.edits(self.edits, prompts, isinstance(self, Continuations | Generate))
@@ -421,7 +421,7 @@ class Activations(Request):
 
     @cached_property
     def grid(self) -> Grid:
-        return Grid([*places_of(self.edits), self.at])
+        return Grid([*places_of(as_tuple(self.edits)), self.at])
 
     def _bind(self, binder: Binder, prompts: Sequence[Ids]) -> dict[str, Any]:
         if self.to is not None and self.at.part != "pattern":

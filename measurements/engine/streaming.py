@@ -47,6 +47,10 @@ class BlockStream:
             for name, buffer in module.named_buffers(recurse=False):
                 setattr(module, name, buffer.to(device))
 
+    def close(self) -> None:
+        self.reader.shutdown()
+        self.ahead.clear()
+
     def read(self, name: str) -> Tensor:
         dtype = self.dtype if name.startswith(f"{self.prefix}.") else torch.float32
         weight: Tensor = read_tensor(*self.sources[name])

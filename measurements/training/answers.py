@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def _answers(
         return [score | {"reply": score["top"][:1]} for score in scores]
     replies = [
         Reply(partial(run_of, row, given, injection), seed)
-        for row, given, seed in zip(rows, vectors or [None] * len(rows), seeds, strict=True)
+        for row, given, seed in zip_longest(rows, vectors, seeds)
     ]
     sampling = Sampling(decoding.temperature, decoding.top_p)
     generate(network, replies, decoding.tokens, sampling, stops)

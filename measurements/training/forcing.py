@@ -1,6 +1,7 @@
 """Rows as runs of the engine, with vectors injected at their placeholders."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ def answer_logits(
     if not all(row.answer for row in rows):
         raise BadInput("an example has no answer token to learn from or to score")
     reads = []
-    for row, given in zip(rows, vectors or [None] * len(rows), strict=True):
+    for row, given in zip_longest(rows, vectors):
         run = run_of(row, given, injection, row.answer[:-1])
         positions = tuple(range(len(row.prompt) - 1, len(run.ids)))
         reads.append(runs.Row(run, positions, (len(network.blocks),)))

@@ -160,9 +160,10 @@ class Tune(_AdapterJob):
         return [["tune", *shared, step] for step in self.checkpoints]
 
     def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
-        from paperclaims.measurements.training.tuning import tune
+        from paperclaims.measurements.training.tuning import Tuning, tune
 
-        adapters = tune(self, network, snapshots)
+        tuning = Tuning(self.model, self.name, self.rows, self.recipe, self.checkpoints)
+        adapters = tune(tuning, network, snapshots)
         return [self.product(a, step=s) for a, s in zip(adapters, self.checkpoints, strict=True)]
 
 

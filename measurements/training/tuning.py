@@ -2,8 +2,9 @@
 
 import copy
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -17,12 +18,20 @@ from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.snapshots import Snapshots, Tensors
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.models.adapters import Adapter
+from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.progress import progress
 from paperclaims.measurements.training import lora
-from paperclaims.measurements.training.jobs import Tune
-from paperclaims.measurements.training.rows import Pair, Row
+from paperclaims.measurements.training.rows import Pair, Recipe, Row
 
 IGNORED = -100  # the label of a token that the loss skips
+
+
+class Tuning(NamedTuple):
+    model: Model
+    name: str
+    rows: Sequence[Row] | Sequence[Pair]
+    recipe: Recipe
+    checkpoints: Sequence[int]
 
 
 class _AsGiven:
@@ -53,7 +62,7 @@ def _record(row: Row | Pair) -> dict[str, Any]:
 
 @dataclass
 class _Run(TrainerCallback):  # type: ignore[misc]
-    job: Tune
+    job: Tuning
     wrapped: Any
     optimiser: lora.Optimiser
     snapshots: Snapshots
@@ -115,7 +124,7 @@ def _trainer(run: _Run, steps: int, device: torch.device, folder: str) -> Any:
     return trainer
 
 
-def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
+def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
     """The adapter at each checkpoint."""
     logging.set_verbosity_error()
     # The model's own forward pass needs one dtype. Not `model.to`, which rounds the rotary angles.
