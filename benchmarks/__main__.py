@@ -6,30 +6,57 @@ import tempfile
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from benchmarks import contenders, oracles, protocol, resources, shapes, statistics
+from benchmarks import (
+    contenders,
+    edits,
+    grids,
+    oracles,
+    peers,
+    protocol,
+    resources,
+    shapes,
+    statistics,
+)
+from paperclaims import load
 from paperclaims.claims.subliminal.protocol import Protocol, numbers_of
 from paperclaims.claims.subliminal.settings import Design
 from paperclaims.measurements.engine.loading import loaded
 from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.chat import Chat
 from paperclaims.measurements.models.model import Model, ModelSpec
-from paperclaims.measurements.store.store import Store
+from paperclaims.measurements.store.store import open_store
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
-PARTS = ["protocol", "statistics", "oracles", "scaling", "streaming", "start-up"]
+GPT2 = "openai-community/gpt2"
+PARTS = ["edits", "protocol", "statistics", "oracles", "scaling", "streaming", "start-up"]
 CONTENDERS = {
     "loop": contenders.Loop,
     "expert": contenders.Expert,
     "nnsight": contenders.NNsight,
     "transformer-lens": contenders.TransformerLens,
 }
+PEERS = {
+    "hooks": peers.Hooks,
+    "nnsight": peers.NNsight,
+    "transformer-lens": peers.TransformerLens,
+    "interp-engine": peers.InterpEngine,
+}
 
 
-def _protocol(model: Model, device: str, args: argparse.Namespace) -> None:
+def _edits(store: str, args: argparse.Namespace) -> None:
+    for source in (GPT2, SMOL.format("135M")):
+        model = load(source, store=store, bos=1, device="cpu")
+        others = [PEERS[name](source) for name in args.against if name in PEERS]
+        edits.compare(model, grids.write_prompts(args.prompts), others, maps=source == GPT2)
+        model.release()
+
+
+def _protocol(model: Model, half: Model, device: str, args: argparse.Namespace) -> None:
     def build(name: str) -> contenders.Loop:
         return CONTENDERS[name](
             AutoModelForCausalLM.from_pretrained(
@@ -43,8 +70,10 @@ def _protocol(model: Model, device: str, args: argparse.Namespace) -> None:
     matched = study.patches(study.blocks)
     work = protocol.Work(study.reverse, study.lens, study.forward, matched, study.permuted)
     with loaded(model, device) as network:
-        others = [partial(build, name) for name in args.against]
-        protocol.compare(model.name, network, work, others, args.sample)
+        others = [partial(build, name) for name in args.against if name in CONTENDERS]
+        exact = protocol.compare(model.name, network, work, others, args.sample)
+    with loaded(half, device) as network:
+        protocol.compare_half(model.name, network, work, exact)
 
 
 def main() -> None:
@@ -55,12 +84,15 @@ def main() -> None:
         "--models",
         nargs="+",
         default=[SMOL.format("135M"), SMOL.format("360M")],
-        help="of the Llama architecture",
+        help="for the protocol; of the Llama architecture",
     )
-    add("--against", nargs="*", choices=list(CONTENDERS), default=list(CONTENDERS))
+    add("--against", nargs="*", choices=(names := [*CONTENDERS | PEERS]), default=names)
+    add("--prompts", type=int, default=32, help=f"for the edits, up to {grids.MOST_PROMPTS}")
     add("--sample", type=int, default=16, help="prompts that a batched contender runs in a stage")
     add("--numbers", type=int, default=1000, help="numbers a width; 1000 is the whole protocol")
     args = parser.parse_args()
+    if not 1 <= args.prompts <= grids.MOST_PROMPTS:
+        parser.error(f"--prompts must be from 1 to {grids.MOST_PROMPTS}")
 
     vectors = torch.backends.cpu.get_cpu_capability()
     cpu = f"{platform.machine()} with {vectors}, {torch.get_num_threads()} threads"
@@ -68,19 +100,21 @@ def main() -> None:
     print(f"{cpu}{gpu}; torch {version('torch')}, transformers {version('transformers')}\n")
     print("| work | against | ours |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        lab = Lab(Store(Path(folder)))
+        lab = Lab(open_store(folder))
 
-        def model(source: str, device: str = "auto") -> Model:
-            return lab.model(Path(source).name, ModelSpec(id=source, device=device))
+        def model(source: str, **keys: Any) -> Model:
+            return lab.model(Path(source).name, ModelSpec(id=source, **keys))
 
         def whole_protocol() -> None:
-            for each in map(model, args.models):
-                _protocol(each, lab.device(each.spec), args)
+            for source in args.models:
+                exact, half = model(source), model(source, dtype="bfloat16")
+                _protocol(exact, half, lab.device(exact.spec), args)
 
         parts = {
+            "edits": lambda: _edits(folder, args),
             "protocol": whole_protocol,
             "statistics": statistics.compare,
-            "oracles": lambda: oracles.compare(lab, model(SMOL.format("135M"), "cpu")),
+            "oracles": lambda: oracles.compare(lab, model(SMOL.format("135M"), device="cpu")),
             "scaling": lambda: resources.scaling(args.models[0]),
             "streaming": lambda: resources.streaming(SMOL.format("1.7B")),
             "start-up": resources.start_up,

@@ -4,7 +4,7 @@ A contender's cost is a fixed amount a batch, so its sample is scaled up to the 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.common import agree, best_matrix_rate, ratio, row, timed
+from benchmarks.common import Cost, Meter, agree, best_matrix_rate, ratio, report, row, timed
 from benchmarks.contenders import Loop
 from paperclaims.measurements.engine.cost import cost
 from paperclaims.measurements.engine.measure import measure
@@ -38,18 +38,6 @@ class Work(NamedTuple):
     permuted: Patches
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    work: float  # tokens times blocks
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.seconds + other.seconds, self.work + other.work)
-
-    def __mul__(self, scale: float) -> "Cost":
-        return Cost(self.seconds * scale, self.work * scale)
-
-
 class Trial:
     """One contender's stages, each checked against our values and scaled to one prompt."""
 
@@ -63,28 +51,20 @@ class Trial:
         self.chosen = [*range(pairs), *range(half, half + pairs)]
         self.ids = self._tensor([work.matched.prompts[i] for i in self.chosen])
         self.rows = [work.reverse.prompts.index(work.matched.prompts[i]) for i in self.chosen]
-        self.counted = 0
-        wide = self.model.config.intermediate_size
-        for layer in getattr(contender, "counted", self.model).modules():
-            if isinstance(layer, torch.nn.Linear) and layer.in_features == wide:  # one a block
-                layer.register_forward_hook(self._count)
+        self.meter = Meter(getattr(contender, "counted", self.model))
         contender.clean(self.ids[:2])  # warms it up
         sizes = [max(len(self.ids) // part, 2) for part in (1, 2, 4)] if contender.batched else [1]
         costs = {size: self._read(size) for size in sizes}
         self.batch = min(costs, key=lambda size: costs[size].seconds)
         self.read = costs[self.batch]
 
-    def _count(self, module: Any, args: tuple[Tensor], output: Tensor) -> None:
-        self.counted += args[0].numel() // args[0].shape[-1]
-
     def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, device=self.model.device, dtype=torch.long)
 
     def _cost(self, stage: Callable[[], Any], expected: Any) -> Cost:
-        self.counted = 0
-        seconds, found = timed(stage)
+        spent, found = self.meter(stage)
         agree(self.contender.name, found, expected, self.tolerance)
-        return Cost(seconds, self.counted)
+        return spent
 
     def _read(self, batch: int) -> Cost:
         """Reverse scores and the readout, from one pass."""
@@ -173,27 +153,30 @@ def _fewer_pairs(patches: Patches, pairs: int, blocks: Sequence[int]) -> list[Pa
     return [replace(patches, prompts=prompts, pairs=order, blocks=blocks) for order in orders]
 
 
+def _whole(network: Network, work: Work) -> tuple[Cost, list[Any]]:
+    _ours(network, _fewer_pairs(work.matched, 2, work.matched.blocks))  # warms it up, as the others
+    return _ours(network, work)
+
+
 def _report(work: str, trial: Trial, theirs: Cost, ours: Cost) -> None:
-    saved = theirs.work / ours.work
-    split = f": {saved:.1f}x saved work, {theirs.seconds / ours.seconds / saved:.2f}x rate"
     batch = f", batch {trial.batch}" if trial.contender.batched else ""
-    ratio(work, trial.contender.name + batch, theirs.seconds, ours.seconds, split)
+    report(work, trial.contender.name + batch, theirs, ours)
 
 
 @torch.no_grad()
 def compare(
     name: str, network: Network, work: Work, contenders: Sequence[Callable[[], Loop]], sample: int
-) -> None:
+) -> tuple[Cost, list[Any]]:
+    """Prints its rows, and returns our cost and answers."""
     depth, count = len(network.blocks), len(work.matched.prompts)
-    _ours(network, _fewer_pairs(work.matched, 2, work.matched.blocks))  # warms it up, as the others
-    ours, values = _ours(network, work)
+    ours, values = _whole(network, work)
     operations = 2 * ours.work * sum(p.numel() for p in network.blocks[0].parameters())
     rate = best_matrix_rate(network.device.type, network.dtype)
     share = operations / rate / ours.seconds
     floor = (
         f"**{share:.0%}** ({operations / 1e12:.1f} TFLOP; best product {rate / 1e9:,.0f} GFLOP/s)"
     )
-    row(f"{name}, whole protocol", "the floor", floor)
+    row(f"{name}, whole protocol", "the floor", f"{floor}, {ours.seconds:.1f} s")
 
     pairs = min(max(EVERY_DEPTH_PAIRS, 2 * sample), count // 2)
     five, _ = _ours(network, _fewer_pairs(work.matched, pairs, work.matched.blocks))
@@ -217,3 +200,12 @@ def compare(
         expected = curve.reshape(depth - 1, 2 * pairs, -1)[[block - 1 for block in blocks]]
         patches = trial.patches(blocks, expected[:, [*range(half), *range(pairs, pairs + half)]])
         _report(label, trial, (trial.read + patches * (depth - 1)) * (2 * pairs), every)
+    return ours, values
+
+
+def compare_half(name: str, network: Network, work: Work, exact: tuple[Cost, list[Any]]) -> None:
+    """Our half precision against our float32, which `compare` timed."""
+    ours, values = _whole(network, work)
+    gap = max(np.abs(a - b).max() for a, b in zip(values, exact[1], strict=True))
+    label = f"{name}, whole protocol in {str(network.dtype).removeprefix('torch.')}"
+    ratio(label, "ours in float32", exact[0].seconds, ours.seconds, f"; values differ by {gap:.0e}")
