@@ -114,7 +114,7 @@ def _run_claims(args: list[str]) -> int:
     import pytest
 
     # No settings file: one in the current folder is for the tests of that project.
-    fixed = ["-c", os.devnull, "--rootdir=.", "--confcutdir=.", "--strict-markers"]
+    fixed = ["-c", os.devnull, "--rootdir=.", "--confcutdir=.", "--strict-markers", "--no-header"]
     plugins = ["-p", "paperclaims", "-p", "paperclaims.launch"]
     cache = platformdirs.user_cache_path("paperclaims") / "pytest"
     settings = ["-o", f"cache_dir={cache}", "-o", "junit_family=xunit1"]

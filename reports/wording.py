@@ -114,7 +114,7 @@ def tally(results: Sequence[Result]) -> str:
             clauses.append("none is contradicted")
         parts.append(listed(clauses))
     parts += [f"{are('invalid', ' more' * bool(judged))}: {NO_EVIDENCE}"] * bool(counts["invalid"])
-    parts += [f"{counts['error']} crashed"] * bool(counts["error"])
+    parts += [f"{counts['error']}{' more' * bool(judged)} crashed"] * bool(counts["error"])
     parts += [f"{counts['not_run']} could not be run"] * bool(counts["not_run"])
     return ". ".join(parts) + "."
 
