@@ -78,25 +78,6 @@ def restored(network: Network) -> Iterator[None]:
         network.find_parts()
 
 
-@contextmanager
-def widened(block: nn.Module) -> Iterator[None]:
-    """With float32 copies for its weights. A cast and back would spoil them for training."""
-    narrow = [
-        (table, name, tensor)
-        for module in block.modules()
-        for table in (vars(module)["_parameters"], vars(module)["_buffers"])
-        for name, tensor in table.items()
-        if tensor is not None and tensor.dtype in (torch.bfloat16, torch.float16)
-    ]
-    try:
-        for table, name, tensor in narrow:
-            table[name] = tensor.float()
-        yield
-    finally:
-        for table, name, tensor in narrow:
-            table[name] = tensor
-
-
 def _resize(model: Any, rows: int) -> None:
     """New rows are not numbers until the adapter fills them, so none can be used unfilled."""
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
@@ -179,14 +160,10 @@ def _as_hook(layer: Any) -> _LowRank:
 
 def _narrow(module: Any, dtypes: dict[str, torch.dtype]) -> None:
     """Give a layer's parameters their types again, with a hook for what that rounds away."""
-    if isinstance(module, nn.Linear | Conv1D) and set(dtypes) == {"bias"}:
-        hook: Any = _LowRank(offset=module.bias - module.bias.to(dtypes["bias"]))
-    else:
-        twin = copy.deepcopy(module).float()
-        twin._forward_hooks.clear()
-        vars(twin).pop("forward", None)  # accelerate's, which is bound to the original
-        hook = _Twin(twin)
-    module.register_forward_hook(hook, prepend=True)
+    twin = copy.deepcopy(module).float()
+    twin._forward_hooks.clear()
+    vars(twin).pop("forward", None)  # accelerate's, which is bound to the original
+    module.register_forward_hook(_Twin(twin), prepend=True)
     for name, dtype in dtypes.items():
         setattr(module, name, nn.Parameter(getattr(module, name).to(dtype), requires_grad=False))
 

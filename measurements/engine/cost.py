@@ -18,11 +18,9 @@ class Cost(NamedTuple):
     memory: int  # in bytes, at the peak, beside the weights and the answers
 
 
-def cost(
-    requests: Sequence[Request], config: Any, itemsize: int = 4, budget: int = WAVE_BYTES
-) -> Cost:
+def cost(requests: Sequence[Request], config: Any, budget: int = WAVE_BYTES) -> Cost:
     """For bound requests. Every reply is taken to run to its limit."""
-    blocks, node = config.num_hidden_layers, node_bytes(config, itemsize)
+    blocks, node = config.num_hidden_layers, node_bytes(config)
     work = sweeps = states = 0
     for wave in waves(requests, blocks, budget, node):
         done, nodes = Plan(wave).work()
@@ -34,7 +32,7 @@ def cost(
             work += blocks * tokens
             states = max(states, min(tokens, BATCH_TOKENS) * blocks * node)
     longest = max((len(ids) for request in requests for ids in request.inputs), default=0)
-    chunk = min(CPU_CHUNK * 24 * config.hidden_size * itemsize + GATHERED_BYTES, 16 * states)
+    chunk = min(CPU_CHUNK * 24 * config.hidden_size * 4 + GATHERED_BYTES, 16 * states)
     logits = 8 * UNEMBED_ROWS * config.vocab_size
     spot_check = 12 * config.num_attention_heads * longest**2  # its attention is a whole matrix
     return Cost(work, sweeps, states + chunk + logits + spot_check)

@@ -23,6 +23,7 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 512 << 20)
 
 
+@cache
 def has_onednn() -> bool:
     return (
         torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -37,6 +38,21 @@ def onednn_is_faster(rows: int) -> bool:
     A rule rather than a timing, so that one machine always rounds the same way.
     """
     return rows < 512 or torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def unpacked_product(x: Tensor, weight: Tensor) -> Any:
+    """x @ weight.T, where no second copy of the weight may be kept."""
+    if x.is_cpu and has_onednn() and onednn_is_faster(len(x)):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+    return nn.functional.linear(x, weight)
+
+
+def matrix_of(module: Any) -> Tensor | None:
+    """[output, input], if the module is no more than a product and a bias."""
+    if type(module) not in (nn.Linear, Conv1D):
+        return None
+    weight: Tensor = module.weight.T if isinstance(module, Conv1D) else module.weight
+    return weight
 
 
 class _Product:
@@ -86,11 +102,8 @@ def _faster(module: nn.Module) -> Callable[[Tensor], Any] | None:
     """A faster way to compute what this module does, if there is one."""
     if type(module) is NewGELUActivation:  # GPT-2 spells this function out in eight passes
         return partial(nn.functional.gelu, approximate="tanh")
-    if type(module) not in (nn.Linear, Conv1D):
-        return None
     layer: Any = module
-    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-    if weight.requires_grad or not weight.is_cpu:
+    if (weight := matrix_of(layer)) is None or weight.requires_grad or not weight.is_cpu:
         return None
     if weight.dtype == torch.float32:
         return _Product(weight, layer.bias) if has_onednn() else None

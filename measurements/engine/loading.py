@@ -13,13 +13,15 @@ import torch
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.auto import modeling_auto
+from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 
 from paperclaims.measurements.engine.adapting import apply_adapter
+from paperclaims.measurements.engine.half import HALF, stays_narrow
 from paperclaims.measurements.engine.kernels import keep_freed_memory
 from paperclaims.measurements.engine.network import Network, find_blocks
 from paperclaims.measurements.engine.streaming import BlockStream
-from paperclaims.measurements.engine.weights import COMPILED, Sources, locate_weights, read_tensor
+from paperclaims.measurements.engine.weights import COMPILED, Sources, locate_weights, read_tensors
 from paperclaims.measurements.errors import NotRun
 from paperclaims.measurements.models.model import Model
 
@@ -96,6 +98,25 @@ def choose_placement(model: Model, empty: Any, device: str, may_stream: bool) ->
     )
 
 
+def _widen_all_but_matrices(module: Any, empty: Any, sources: Sources) -> None:
+    """From their source again, which may have more digits than half precision kept."""
+    prefix, built = f"{find_blocks(module)[0]}.", dict(empty.named_buffers())
+    narrow = {
+        name: tensor
+        for name, tensor in [*module.named_parameters(), *module.named_buffers()]
+        if tensor.dtype in HALF and not (name.startswith(prefix) and stays_narrow(tensor))
+    }
+    stored = narrow.keys() & sources.keys()
+    for path in {sources[name][0] for name in stored}:
+        names = {sources[name][1]: name for name in stored if sources[name][0] == path}
+        built.update(zip(names.values(), read_tensors(path, list(names)), strict=True))
+    for name, tensor in narrow.items():  # some are in no file, as Gemma's embedding scale is not
+        tensor.data = built.get(name, tensor).to(tensor.device, torch.float32, copy=True)
+    for layer in module.modules():
+        if isinstance(layer, Conv1D) and layer.weight.dtype in HALF:
+            layer.weight.data = layer.weight.T.contiguous().T  # which a CPU multiplies faster
+
+
 def _load_whole(
     model: Model, empty: Any, files: list[Path], sources: Sources, device_map: str
 ) -> Any:
@@ -115,13 +136,7 @@ def _load_whole(
         raise NotRun(f"{model.name} has no weight named {missing[0]}. Check that it is whole")
     if any(parameter.is_meta for parameter in module.parameters()):
         raise NotRun(f"{model.name} does not fit on the GPUs together. Set stream = true")
-    prefix = find_blocks(module)[0]
-    for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
-        if not name.startswith(f"{prefix}.") and tensor.dtype in (torch.bfloat16, torch.float16):
-            # From their source again, which may have more digits than `dtype` kept.
-            built = dict(empty.named_buffers()).get(name, tensor)  # as Gemma's embedding scale is
-            exact = read_tensor(*sources[name]) if name in sources else built
-            tensor.data = exact.to(tensor.device, torch.float32, copy=True)
+    _widen_all_but_matrices(module, empty, sources)
     if model.adapter:
         apply_adapter(module, model.adapter, lasting=True)
     return module.eval().requires_grad_(False)

@@ -70,7 +70,7 @@ class _Measuring:
             is_frugal = network.device.type == "cpu" and not network.stream
             budget = wave_budget(free_memory(str(network.device)), is_frugal=is_frugal)
             budget = int(self.state.setdefault("budget", torch.tensor(budget)))
-            node = node_bytes(network.model.config, network.dtype.itemsize)
+            node = node_bytes(network.model.config)
             for wave in waves(requests, len(network.blocks), budget, node):
                 yield wave.count, partial(self._sweep, wave)
         for number, request in enumerate(requests):

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from paperclaims.measurements.engine.anatomy import Tap, taps_of
 from paperclaims.measurements.engine.attention import Attend, Unsupported, attending
+from paperclaims.measurements.engine.half import HALF, centred
 from paperclaims.measurements.engine.head import Head, forwarding
 from paperclaims.measurements.engine.tree import Index
 from paperclaims.measurements.errors import NotRun
@@ -47,7 +48,7 @@ def hidden_of(output: Any) -> Tensor:
 
 
 class Network:
-    """Blocks compute in `dtype`; the embedding and the head are always float32."""
+    """`dtype` is that of the blocks' matrices. All other weights, and every state, are float32."""
 
     def __init__(self, model: Any, dtype: torch.dtype, stream: Stream | None = None) -> None:
         self.model, self.dtype, self.stream = model, dtype, stream
@@ -130,7 +131,7 @@ class Network:
     def embed(self, tokens: Index, positions: Index) -> Tensor:
         """The first block's input, [token, channel]."""
         hidden: Tensor = self._intercept(tokens, positions)[0][0][0]
-        return hidden[0].to(self.dtype)
+        return hidden[0]
 
     def regime(self, length: int) -> int:
         """Equal for the lengths of prompt at which a position gets the same rotary angles."""
@@ -180,12 +181,12 @@ class Network:
         at, size = self._starts[tokens.regimes] + tokens.positions, sum(self._lengths.values())
 
         def select(value: Tensor) -> Tensor:
-            if _is_by_position(value, size):
-                value = value[:, at]
-            return value.to(self.dtype) if value.is_floating_point() else value
+            return value[:, at] if _is_by_position(value, size) else value
 
         args, kwargs = tree_map_only(Tensor, select, self._arguments[block])
         with attending(self.model.config, attend), ExitStack() as hooks:
+            if self.dtype in HALF:
+                hooks.enter_context(centred(self.blocks[block], tokens.ids, tokens.positions))
             for part, tap in self.taps(block).items() if visits else ():
                 if visit := visits.get(part):
                     hooks.enter_context(tap.hook(len(at), lambda x, visit=visit: visit(x[0])))  # type: ignore[misc]

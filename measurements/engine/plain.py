@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from paperclaims.measurements.engine.half import widened
 from paperclaims.measurements.engine.head import forwarding
 from paperclaims.measurements.engine.network import Arguments, Network, hidden_of
 from paperclaims.measurements.engine.runs import Change, Given, Row, Run, Source, moment
@@ -38,25 +39,6 @@ class _Pass:
     wanted: dict[Place, set[int]] = field(default_factory=lambda: defaultdict(set))
     found: dict[Place, dict[int, Tensor]] = field(default_factory=dict)
     logits: Tensor = field(default_factory=lambda: torch.empty(0))
-
-
-@contextmanager
-def _widened(block: nn.Module) -> Iterator[None]:
-    """With float32 copies of its tensors. The originals, which may be training, stay untouched."""
-    stores: list[Any] = [s for m in block.modules() for s in (m._parameters, m._buffers)]
-    narrow = [
-        (store, name, x)
-        for store in stores
-        for name, x in store.items()
-        if x is not None and x.dtype in (torch.float16, torch.bfloat16)
-    ]
-    try:
-        for store, name, x in narrow:
-            store[name] = x.float()
-        yield
-    finally:
-        for store, name, x in narrow:
-            store[name] = x
 
 
 class PlainPasses:
@@ -185,7 +167,7 @@ class PlainPasses:
                     'residual cannot be found. Use "resid", "head" or "neuron"'
                 )
 
-        with _widened(block), ExitStack() as hooks:
+        with widened(block), ExitStack() as hooks:
             if parts & {"attn", "mlp"}:
                 parts |= {"attn", "mlp"}
                 hooks.enter_context(block.register_forward_hook(check_sum, prepend=True))

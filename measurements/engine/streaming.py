@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from paperclaims.measurements.engine.half import stays_narrow
 from paperclaims.measurements.engine.network import find_blocks
-from paperclaims.measurements.engine.weights import Sources, read_tensor
+from paperclaims.measurements.engine.weights import Sources, read_tensors
 from paperclaims.measurements.errors import NotRun
 
 
@@ -52,9 +53,10 @@ class BlockStream:
         self.ahead.clear()
 
     def read(self, name: str) -> Tensor:
-        dtype = self.dtype if name.startswith(f"{self.prefix}.") else torch.float32
-        weight: Tensor = read_tensor(*self.sources[name])
-        return weight.to(self.device, dtype, copy=True)
+        path, stored = self.sources[name]
+        weight: Tensor = read_tensors(path, [stored])[0]
+        is_narrow = name.startswith(f"{self.prefix}.") and stays_narrow(weight)
+        return weight.to(self.device, self.dtype if is_narrow else torch.float32, copy=True)
 
     def _read_block(self, block: int) -> dict[str, Tensor]:
         prefix = f"{self.prefix}.{block}."

@@ -39,7 +39,7 @@ def _chunk_size(network: Network) -> int:
     if network.device.type == "cpu":
         return CPU_CHUNK
     # A block's working memory is a few dozen states a token, most of it in the MLP.
-    fits = free_memory(str(network.device)) // (4 * 64 * network.width * network.dtype.itemsize)
+    fits = free_memory(str(network.device)) // (4 * 64 * network.width * 4)
     return max(min(GPU_CHUNK, fits), SMALLEST_CHUNK)
 
 
@@ -84,7 +84,7 @@ class Sweep:
 
     def _embed(self, stage: Stage) -> None:
         network, count = self.network, len(stage.tree)
-        self.hidden = torch.empty(count, network.width, dtype=network.dtype, device=network.device)
+        self.hidden = torch.empty(count, network.width, device=network.device)
         for start in range(0, count, self.chunk):
             part = slice(start, start + self.chunk)
             self.hidden[part] = network.embed(stage.tokens[part], stage.tree.positions[part])

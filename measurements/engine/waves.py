@@ -16,12 +16,12 @@ def wave_budget(free: int, *, is_frugal: bool) -> int:
     return min(room, WAVE_BYTES) if is_frugal else room
 
 
-def node_bytes(config: Any, itemsize: int) -> int:
+def node_bytes(config: Any) -> int:
     """A node's state, and beside it either its copy or its key and value."""
     heads = config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // heads
     keys = 2 * width * (getattr(config, "num_key_value_heads", None) or heads)
-    return int(itemsize * (config.hidden_size + max(keys, config.hidden_size)))
+    return int(4 * (config.hidden_size + max(keys, config.hidden_size)))
 
 
 def is_swept(request: Request) -> bool:

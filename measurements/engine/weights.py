@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ _DERIVED = (
 )
 
 
-def read_tensor(path: Path, name: str) -> Any:
-    # Opened per tensor: pages of a mapped file count as memory until it is closed.
+def read_tensors(path: Path, names: Sequence[str]) -> list[Any]:
+    # Opened for each call: pages of a mapped file count as memory until it is closed.
     if path.suffix != ".safetensors":
-        return read_pickled(path, "the checkpoint")[name]
+        return list(map(read_pickled(path, "the checkpoint").__getitem__, names))
     with safe_open(path, "pt") as file:
-        return file.get_tensor(name)
+        return list(map(file.get_tensor, names))
 
 
 def _shapes(path: Path, title: str) -> Iterator[tuple[str, list[int]]]:

@@ -42,7 +42,7 @@ def _describe(lab: Lab, model: Model) -> list[str]:
     placement = choose_placement(model, empty, device, Measure(model, requests).may_stream)
     is_frugal = device == "cpu" and placement != "streamed"
     budget = wave_budget(free_memory(device), is_frugal=is_frugal)
-    work, sweeps, working = cost(requests, checkpoint.config, dtype.itemsize, budget)
+    work, sweeps, working = cost(requests, checkpoint.config, budget)
     operations = 2 * work * sum(p.numel() for p in find_blocks(empty)[1][0].parameters())
     weights = weight_bytes(empty, dtype)[placement == "streamed"]
     answers = 8 * sum(len(request) * request.row_size(binder) for request in requests)
