@@ -4,13 +4,11 @@ The options are those of `paperclaims`, such as `--suite sizes`. Run that suite 
 measurements come from the store.
 """
 
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-from paperclaims.reports.results import Run, load_run
+from benchmarks.runs import run_suite
+from paperclaims.reports.results import Run
 
 DRAWS = 400
 
@@ -27,15 +25,5 @@ def table(run: Run) -> Iterator[str]:
             yield f"| `{result.claim}` | {result.subject} | none | |"
 
 
-def main(options: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "paperclaims", "--placebos", str(DRAWS), *options]
-        # A claim that is not supported fails the run, and still has its placebo.
-        done = subprocess.run([*command, "--report-dir", folder], stdout=sys.stderr)
-        if done.returncode not in (0, 1):
-            raise SystemExit(done.returncode)
-        print("\n".join(table(load_run(Path(folder)))))
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    print("\n".join(table(run_suite(["--placebos", str(DRAWS), *sys.argv[1:]]))))
