@@ -10,15 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.runs import run_suite
-from paperclaims.reports.results import Result, Run
+from paperclaims.reports.results import Run
 
 SUITE, TARGET = Path(__file__).with_suffix(".toml"), 1e-3
-
-
-def _gap(exact: Result, half: Result) -> float:
-    """Relative, for a quantity above 1."""
-    assert exact.estimate is not None and half.estimate is not None
-    return abs(half.estimate - exact.estimate) / max(abs(exact.estimate), 1)
 
 
 def table(run: Run) -> Iterator[str]:
@@ -32,8 +26,9 @@ def table(run: Run) -> Iterator[str]:
             notes.append(f"- {name} is {half.verdict}, and {twin.verdict} in float32.")
         if half.claim == "rounding_noise_is_small" and half.estimate is not None:
             noise[models].append(half.estimate)
-        elif not (half.is_noise or None in (half.estimate, twin.estimate)):
-            if (gap := _gap(twin, half)) > TARGET:
+        elif not (half.is_noise or half.estimate is None or twin.estimate is None):
+            gap = abs(half.estimate - twin.estimate) / max(abs(twin.estimate), 1)
+            if gap > TARGET:
                 notes.append(f"- {name}: {half.estimate:.4f} against {twin.estimate:.4f}.")
             if not half.is_count:
                 gaps[models].append(gap)

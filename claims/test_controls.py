@@ -8,7 +8,7 @@ def test_sweep_equals_plain_pass(measured, verify):
     verify(measured.plain_pass_agreement(), holds)
 
 
-@control("Rounding noise is under a quarter of the spread across prompts")
+@control("Rounding noise is under a twentieth of the spread across prompts")
 def test_rounding_noise_is_small(measured, verify):
     share = measured.rounding_noise()
-    verify(Fact(share < 0.25, share, f"noise is {share:.1e} of the spread", is_noise=True), holds)
+    verify(Fact(share < 0.05, share, f"noise is {share:.1e} of the spread", is_noise=True), holds)

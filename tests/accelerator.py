@@ -59,6 +59,9 @@ def run(op, *args, **options):
         to_host(args[1]).copy_(to_host(args[0]))
         return args[1]
     check_devices(op, args, options)
+    if op is aten.mm.dtype:  # which the CPU lacks: half-precision factors, summed in float32
+        assert args[0].dtype == args[1].dtype != args[2]
+        return to_device(to_host(args[0]).to(args[2]) @ to_host(args[1]).to(args[2]))
     given = {}
 
     def lower(x):

@@ -159,3 +159,10 @@ def project(tmp_path, checkpoint, capfd):
     project.suite.write_text(models + TOY)
     capfd.readouterr()
     return project
+
+
+@pytest.fixture
+def rounding(monkeypatch):
+    """Half precision rounds all that it may, on any processor and however few the rows."""
+    monkeypatch.setattr("paperclaims.measurements.engine.half.is_native", lambda *_: True)
+    monkeypatch.setattr("paperclaims.measurements.engine.half.FEWEST_FOLLOWERS", 1)

@@ -158,7 +158,7 @@ def check(open_model, folder, adapter, want, dtypes=("float32", "bfloat16")):
     for dtype in dtypes:
         with loaded(open_model(folder, adapter=str(adapter), dtype=dtype), "cpu") as network:
             torch.testing.assert_close(logits(network.model), want, atol=2e-4, rtol=0)
-            assert {p.dtype for p in network.blocks.parameters()} == {network.dtype}
+            assert {p.dtype for p in network.blocks.parameters() if p.ndim > 1} == {network.dtype}
         with loaded(open_model(folder, dtype=dtype), "cpu") as network:
             clean = logits(network.model)
             with restored(network):

@@ -9,7 +9,7 @@ from paperclaims.measurements.lab.lab import Measured
 from tests.claims import declared_in, verdicts
 
 TESTS = declared_in("paperclaims.claims")
-SMALLEST_FAULT = {"sweep_equals_plain_pass": 0.01, "rounding_noise_is_small": 0.3}
+SMALLEST_FAULT = {"sweep_equals_plain_pass": 0.01, "rounding_noise_is_small": 0.06}
 
 
 def with_error(error):

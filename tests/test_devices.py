@@ -9,6 +9,7 @@ ON_THE_STAND_IN = [
     "tests/accelerator.py",
     "tests/test_engine.py",
     "tests/test_edit_properties.py",
+    "tests/test_half.py",
     "tests/test_tuning.py",
     "tests/test_oracle.py",
 ]

@@ -51,6 +51,8 @@ MODELS = {name: (name, {}) for name in ARCHITECTURES} | {
         {"rope_parameters": {"rope_type": "dynamic", "factor": 4.0}, "max_position_embeddings": 8},
     ),
 }
+CASES = [(name, "float32") for name in MODELS] + [("qwen3", "bfloat16"), ("gpt2", "bfloat16")]
+ALLOWED = {"float32": 3e-4, "bfloat16": 3e-2}
 SENDERS, RECEIVERS = ["resid", "head", "attn", "neuron", "mlp"], ["query", "key", "value"]
 
 
@@ -250,9 +252,10 @@ def rows_by_hand(hand, request, edits):
 
 
 @pytest.mark.parametrize("round_", range(ROUNDS))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+@pytest.mark.usefixtures("rounding")
 def test_random_edits_equal_hooks_on_each_prompt_alone(
-    name, round_, checkpoint, lab, open_model, tmp_path, monkeypatch
+    name, dtype, round_, checkpoint, lab, open_model, tmp_path, monkeypatch
 ):
     from tests import tiny
 
@@ -265,7 +268,7 @@ def test_random_edits_equal_hooks_on_each_prompt_alone(
         for r in requests
     ]
     for stream in (False, True):
-        model = open_model(folder, stream=stream)
+        model = open_model(folder, stream=stream, dtype=dtype)
         bound = [request.bound(Chat(model)) for request in requests[: -1 if stream else None]]
         # Prompts straddle chunks when streamed, and a grid takes several waves when resident.
         monkeypatch.setattr(sweep, "CPU_CHUNK", 23 if stream else 2048)
@@ -274,5 +277,7 @@ def test_random_edits_equal_hooks_on_each_prompt_alone(
         assert measured[0].about["engine"] == ("streamed sweep" if stream else "sweep")
         for request, found, right in zip(bound, measured, expected, strict=False):
             values = request.shaped(found.values).flatten()
-            np.testing.assert_allclose(values, right, atol=3e-4, rtol=1e-3, err_msg=repr(request))
+            np.testing.assert_allclose(
+                values, right, atol=ALLOWED[dtype], rtol=1e-3, err_msg=repr(request)
+            )
         assert plain_pass_agreement(measured).met

@@ -236,16 +236,6 @@ def test_streaming_keeps_a_stored_head_that_the_config_calls_tied(
     check_against_hand(lab.measure(open_model(folder, stream=True), REQUESTS), checkpoint())
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_half_precision_is_checked_against_float32(stream, checkpoint, lab, open_model):
-    (exact,), (half,) = (
-        lab.measure(open_model(checkpoint(), dtype=dtype, stream=stream), REQUESTS[:1])
-        for dtype in ("float32", "bfloat16")
-    )
-    assert np.abs(half.errors).max() > 100 * np.abs(exact.errors).max()
-    close(half.values, exact.values, atol=0.5)
-
-
 @pytest.mark.skipif(not kernels.has_onednn(), reason="needs an x86 processor")
 def test_onednn_product_equals_the_default_forwards_and_backwards():
     layer, x = (

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.plain import PlainPasses
-from paperclaims.measurements.engine.requests import ID_SCALE, Generate, Request
+from paperclaims.measurements.engine.requests import ID_SCALE, Generate, Request, Scores
 from paperclaims.measurements.engine.runs import Row, Run, Source
 
 FEWEST_CANDIDATES, GOLDEN = 64, 0.6180339887
@@ -36,8 +36,9 @@ def _shape(row: Row, regime: Callable[[int], int]) -> tuple[Any, ...]:
 
 
 def checked_rows(request: Request, network: Network) -> list[int]:
-    """One of each shape, and some spread over the rest: more in half precision, for its noise."""
-    fewest, by_shape = 2 if network.dtype == torch.float32 else 8, defaultdict(list)
+    """One of each shape, and some spread over the rest: more where they measure the noise."""
+    is_noisy = network.dtype != torch.float32 and isinstance(request, Scores)
+    fewest, by_shape = 4 if is_noisy else 2, defaultdict(list)
     if request.inputs:
         make = request.rows(len(network.blocks))
         for i in range(max(request.count, min(len(request), FEWEST_CANDIDATES))):

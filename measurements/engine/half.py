@@ -31,6 +31,15 @@ WHOLE_STEP, OFFSET_STEP = 16, 64
 WIDENED_WEIGHTS = 1 << 22
 
 
+def held_type(dtype: torch.dtype, config: Any) -> torch.dtype:
+    """The type that holds the blocks' matrices, for a checkpoint with this config.
+
+    bfloat16 is for the range of states, which weights do not need. So those that were saved with
+    more digits are held in float16, which rounds them an eighth as much.
+    """
+    return torch.float16 if dtype == torch.bfloat16 and config.dtype != dtype else dtype
+
+
 def stays_narrow(weight: Tensor) -> bool:
     """Of a block's weights, norms and biases are too small to be worth rounding."""
     return weight.ndim > 1
@@ -75,29 +84,32 @@ def precise(x: Tensor, weight: Tensor) -> Tensor:
         parts = [unpacked_product(x, part.float()) for part in slices]
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
     # A GPU's float32 products are many times slower than these two, which keep 16 bits of a row.
-    high = x.to(weight.dtype)
+    scale = x.abs().amax(1, keepdim=True).clamp(min=1e-30)  # so that float16 cannot overflow
+    high = (x := x / scale).to(weight.dtype)
     both = rounded(torch.cat([high, (x - high).to(weight.dtype)]), weight)
-    return both[: len(x)] + both[len(x) :]
+    return (both[: len(x)] + both[len(x) :]) * scale
 
 
 def rounded(x: Tensor, weight: Tensor) -> Tensor:
-    """x @ weight.T in the weight's type. A GPU can leave the sums in float32, and a CPU cannot."""
+    """x @ weight.T in the type of x. A GPU can leave the sums in float32, and a CPU cannot."""
     if x.is_cpu:
-        return nn.functional.linear(x.to(weight.dtype), weight)
-    return torch.mm(x.to(weight.dtype), weight.T, out_dtype=torch.float32)
+        return nn.functional.linear(x, weight.to(x.dtype))
+    return torch.mm(x, weight.to(x.dtype).T, out_dtype=torch.float32)
 
 
 class _Trained(torch.autograd.Function):
     """Training's own noise is far larger than rounding, so it takes the fastest product."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.weight = weight
-        return (rounded if is_native(x.device, weight.dtype) else precise)(x, weight).float()
+    def forward(ctx: Any, x: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        ctx.backwards = weight.T, dtype
+        if is_native(x.device, dtype):
+            return rounded(x.to(dtype), weight).float()
+        return precise(x, weight)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        return _Trained.apply(grads[0].contiguous(), ctx.weight.T), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        return _Trained.apply(grads[0].contiguous(), *ctx.backwards), None, None
 
 
 class _Split(NamedTuple):
@@ -111,8 +123,8 @@ class _Split(NamedTuple):
 class _Products:
     """For one call of a block. `centres[i]` is the row that row i may follow, or i itself."""
 
-    def __init__(self, centres: Index) -> None:
-        self.centres = centres
+    def __init__(self, centres: Index, dtype: torch.dtype) -> None:
+        self.centres, self.dtype = centres, dtype
         self.followers = np.flatnonzero(centres != np.arange(len(centres)))
         self._followed = np.unique(centres[self.followers], return_inverse=True)
         self._last: tuple[Tensor, _Split] | None = None  # queries, keys and values share an input
@@ -120,20 +132,20 @@ class _Products:
     def __call__(self, weight: Tensor, bias: Tensor | None, x: Tensor) -> Any:
         rows = x.reshape(-1, x.shape[-1]).to(weight.device, torch.float32)
         if torch.is_grad_enabled():
-            y = _Trained.apply(rows, weight)
+            y = _Trained.apply(rows, weight, self.dtype)
         elif (
             len(rows) == len(self.centres)
             and len(self.followers) >= FEWEST_FOLLOWERS
-            and is_native(weight.device, weight.dtype)
+            and is_native(weight.device, self.dtype)
         ):
             if not self._last or self._last[0] is not x:
-                self._last = x, self._split(rows, weight.dtype)
+                self._last = x, self._split(rows)
             return _joined(self._last[1], weight, bias).unflatten(0, x.shape[:-1])
         else:
             y = precise(rows, weight)
         return (y if bias is None else y + bias).unflatten(0, x.shape[:-1])
 
-    def _split(self, rows: Tensor, dtype: torch.dtype) -> _Split:
+    def _split(self, rows: Tensor) -> _Split:
         """The same token can mean something else in another prompt, so the values decide."""
         pairs = np.stack([self.followers, self.centres[self.followers]], 1)
         offsets = _sums(rows, pairs, rows.new_tensor([1, -1]).expand(pairs.shape))
@@ -146,7 +158,7 @@ class _Products:
         terms = np.stack([is_whole.cumsum(), np.zeros(len(rows), np.int64)], 1)
         terms[following, 0] = terms[self.centres[following], 0]
         terms[following, 1] = 1 + len(whole) + np.arange(len(near))
-        return _Split(whole, take(offsets.to(dtype), _padded(near, OFFSET_STEP)), terms)
+        return _Split(whole, take(offsets.to(self.dtype), _padded(near, OFFSET_STEP)), terms)
 
 
 def _padded(rows: Index, step: int) -> Index:
@@ -184,9 +196,9 @@ def _in_float32(module: nn.Module, forward: Callable[..., Any], *args: Any, **op
 
 
 @contextmanager
-def centred(block: nn.Module, ids: Index, positions: Index) -> Iterator[None]:
+def centred(block: nn.Module, dtype: torch.dtype, ids: Index, positions: Index) -> Iterator[None]:
     """Have a block with half-precision weights take and give float32 rows of these tokens."""
-    products = _Products(_centres(ids, positions))
+    products = _Products(_centres(ids, positions), dtype)
     with ExitStack() as swaps:
         for module in filter(_narrow, block.modules()):
             if (weight := matrix_of(module)) is not None:

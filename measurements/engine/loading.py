@@ -17,7 +17,7 @@ from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 
 from paperclaims.measurements.engine.adapting import apply_adapter
-from paperclaims.measurements.engine.half import HALF, stays_narrow
+from paperclaims.measurements.engine.half import HALF, held_type, stays_narrow
 from paperclaims.measurements.engine.kernels import keep_freed_memory
 from paperclaims.measurements.engine.network import Network, find_blocks
 from paperclaims.measurements.engine.streaming import BlockStream
@@ -73,9 +73,13 @@ def skeleton(folder: Path) -> Any:
 
 def weight_bytes(empty: Any, dtype: torch.dtype) -> tuple[int, int]:
     """Memory for the weights when resident, and when streamed."""
-    blocks = [sum(p.numel() for p in block.parameters()) for block in find_blocks(empty)[1]]
-    outer = 4 * (sum(p.numel() for p in empty.parameters()) - sum(blocks))
-    return outer + sum(blocks) * dtype.itemsize, outer + 3 * max(blocks) * dtype.itemsize
+    blocks = find_blocks(empty)[1]
+    outer = sum(p.nbytes for p in empty.parameters()) - sum(p.nbytes for p in blocks.parameters())
+    sizes = [
+        sum(p.numel() * dtype.itemsize if stays_narrow(p) else p.nbytes for p in block.parameters())
+        for block in blocks
+    ]
+    return outer + sum(sizes), outer + 3 * max(sizes)
 
 
 def choose_placement(model: Model, empty: Any, device: str, may_stream: bool) -> str:
@@ -118,11 +122,11 @@ def _widen_all_but_matrices(module: Any, empty: Any, sources: Sources) -> None:
 
 
 def _load_whole(
-    model: Model, empty: Any, files: list[Path], sources: Sources, device_map: str
+    model: Model, empty: Any, files: list[Path], sources: Sources, device_map: str, held: Any
 ) -> Any:
     module, report = AutoModelForCausalLM.from_pretrained(
         model.checkpoint.folder,
-        dtype=getattr(torch, model.spec.dtype),
+        dtype=held,
         attn_implementation="eager",  # the reference: SDPA drops Gemma 2's soft cap
         device_map=device_map,
         use_safetensors=files[0].suffix == ".safetensors",
@@ -147,10 +151,11 @@ def _open(model: Model, device: str, may_stream: bool) -> Network:
     placement = choose_placement(model, empty, device, may_stream)
     files = model.checkpoint.weight_files()
     sources = locate_weights(empty, files, model.name)
+    held = held_type(dtype, model.checkpoint.config)
     if placement == "streamed":
-        return Network(empty, dtype, BlockStream(empty, sources, device, dtype))
+        return Network(empty, dtype, BlockStream(empty, sources, device, held))
     device_map = "auto" if placement == "sharded" else device
-    return Network(_load_whole(model, empty, files, sources, device_map), dtype)
+    return Network(_load_whole(model, empty, files, sources, device_map, held), dtype)
 
 
 def _empty(network: Network) -> int:

@@ -48,7 +48,7 @@ def hidden_of(output: Any) -> Tensor:
 
 
 class Network:
-    """`dtype` is that of the blocks' matrices. All other weights, and every state, are float32."""
+    """`dtype` is that of the blocks' products. Every state is float32, and so is the head."""
 
     def __init__(self, model: Any, dtype: torch.dtype, stream: Stream | None = None) -> None:
         self.model, self.dtype, self.stream = model, dtype, stream
@@ -186,7 +186,7 @@ class Network:
         args, kwargs = tree_map_only(Tensor, select, self._arguments[block])
         with attending(self.model.config, attend), ExitStack() as hooks:
             if self.dtype in HALF:
-                hooks.enter_context(centred(self.blocks[block], tokens.ids, tokens.positions))
+                hooks.enter_context(centred(self.blocks[block], self.dtype, *tokens[:2]))
             for part, tap in self.taps(block).items() if visits else ():
                 if visit := visits.get(part):
                     hooks.enter_context(tap.hook(len(at), lambda x, visit=visit: visit(x[0])))  # type: ignore[misc]

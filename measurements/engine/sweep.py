@@ -27,6 +27,7 @@ from paperclaims.measurements.engine.writing import Writer, overlap
 
 # Tokens per call of a block. On a CPU, larger chunks fall out of cache and gain nothing.
 CPU_CHUNK, GPU_CHUNK, SMALLEST_CHUNK = 2048, 32768, 16
+GPU_CHANNELS = 1 << 26  # tokens times width: a wide model keeps a GPU busy with fewer tokens
 
 
 class _KeysKnown(Exception):
@@ -40,7 +41,7 @@ def _chunk_size(network: Network) -> int:
         return CPU_CHUNK
     # A block's working memory is a few dozen states a token, most of it in the MLP.
     fits = free_memory(str(network.device)) // (4 * 64 * network.width * 4)
-    return max(min(GPU_CHUNK, fits), SMALLEST_CHUNK)
+    return max(min(GPU_CHUNK, GPU_CHANNELS // network.width, fits), SMALLEST_CHUNK)
 
 
 class Sweep:

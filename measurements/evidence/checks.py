@@ -12,7 +12,7 @@ from paperclaims.measurements.lab.lab import Measured
 from paperclaims.measurements.stats.estimate import Fact
 
 # How far two computations of one value may differ, as a share of the largest value (at least 1).
-ROUNDING = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+ROUNDING = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2}
 PROVENANCE = (
     *("model", "revision", "dtype", "device", "engine", "imported"),
     *("torch", "transformers", "peft", "code"),

@@ -10,7 +10,7 @@ from paperclaims.measurements.stats.estimate import Estimate
 
 Label = Literal["replication", "reanalysis", "extension"]
 # How far an estimate may move between machines. docs/ci.md has the measurements behind these.
-TOLERANCE = {"float32": 1e-4, "float16": 0.05, "bfloat16": 0.05}
+TOLERANCE = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-3}
 
 
 @dataclass

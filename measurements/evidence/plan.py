@@ -43,7 +43,9 @@ def _describe(lab: Lab, model: Model) -> list[str]:
     is_frugal = device == "cpu" and placement != "streamed"
     budget = wave_budget(free_memory(device), is_frugal=is_frugal)
     work, sweeps, working = cost(requests, checkpoint.config, budget)
-    operations = 2 * work * sum(p.numel() for p in find_blocks(empty)[1][0].parameters())
+    block = sum(p.numel() for p in find_blocks(empty)[1][0].parameters())
+    operations = 2 * work * block
+    working += 4 * block * (dtype != torch.float32)  # the spot check's float32 copy
     weights = weight_bytes(empty, dtype)[placement == "streamed"]
     answers = 8 * sum(len(request) * request.row_size(binder) for request in requests)
     memory = psutil.Process().memory_info().rss + KERNEL_BYTES + weights + working + answers
