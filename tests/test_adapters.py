@@ -326,7 +326,7 @@ def test_jobs_leave_the_host_and_its_adapter_as_they_were(dtype, base, lab, open
             trained = Adapter("", product.files[CONFIG], product.files[WEIGHTS])
             assert all(".lora_" in name for name in trained.shapes)
             Ask(model, "", [Questions(rows, Decoding(tokens=1))], (), trained).produce(
-                network, None
+                network, NoSnapshots()
             )
             assert logits(network.model).equal(before)
             assert list(network.model.state_dict()) == names

@@ -168,3 +168,14 @@ def test_matrices_take_two_bytes_as_the_plan_says(saved, checkpoint, open_model,
         size = sum(p.nbytes for p in network.model.parameters())
     assert held == {torch.float16 if saved == "float32" else BFLOAT16}
     assert size == loading.weight_bytes(loading.skeleton(folder), BFLOAT16)[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_cuda_keeps_the_answer_of_the_cpu(dtype, checkpoint, lab, open_model):
+    (exact,), (found,) = (
+        lab.measure(open_model(checkpoint(), **options), [Scores(TEMPLATED, TOKENS)])
+        for options in ({"device": "cpu"}, {"device": "cuda", "dtype": dtype})
+    )
+    assert error(*(m.values - m.values.mean(0) for m in (found, exact))) < 0.02

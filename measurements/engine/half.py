@@ -9,7 +9,7 @@ gets the precise product, as the centres do.
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -105,11 +105,18 @@ class _Trained(torch.autograd.Function):
         ctx.backwards = weight.T, dtype
         if is_native(x.device, dtype):
             return rounded(x.to(dtype), weight).float()
-        return precise(x, weight)
+        return precise(x.float(), weight)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
         return _Trained.apply(grads[0].contiguous(), *ctx.backwards), None, None
+
+
+def in_type_of_input(layer: Any, x: Tensor) -> Any:
+    """A linear layer's forward pass, for a model whose states are in half precision too."""
+    weight = cast(Tensor, matrix_of(layer))
+    y = _Trained.apply(x.reshape(-1, x.shape[-1]).to(weight.device), weight, x.dtype)
+    return (y if layer.bias is None else y + layer.bias).to(x.dtype).unflatten(0, x.shape[:-1])
 
 
 class _Split(NamedTuple):

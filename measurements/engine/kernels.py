@@ -92,12 +92,6 @@ class _Differentiable(torch.autograd.Function):
         return ctx.product.transposed(grads[0].contiguous()), None
 
 
-def _widened(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    """A half-precision product, summed in float32 as hardware does. torch's emulation is slow."""
-    wide_bias = None if bias is None else bias.float()
-    return nn.functional.linear(x.float(), weight.float(), wide_bias).to(x.dtype)
-
-
 def _faster(module: nn.Module) -> Callable[[Tensor], Any] | None:
     """A faster way to compute what this module does, if there is one."""
     if type(module) is NewGELUActivation:  # GPT-2 spells this function out in eight passes
@@ -105,10 +99,7 @@ def _faster(module: nn.Module) -> Callable[[Tensor], Any] | None:
     layer: Any = module
     if (weight := matrix_of(layer)) is None or weight.requires_grad or not weight.is_cpu:
         return None
-    if weight.dtype == torch.float32:
-        return _Product(weight, layer.bias) if has_onednn() else None
-    emulated = torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return partial(_widened, weight, layer.bias) if emulated else None
+    return _Product(weight, layer.bias) if weight.dtype == torch.float32 and has_onednn() else None
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from datasets import Dataset
@@ -13,7 +15,8 @@ from transformers.utils import logging
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
 from paperclaims.measurements.engine.adapting import replace_parameter
-from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.half import HALF, in_type_of_input
+from paperclaims.measurements.engine.kernels import fast_kernels, matrix_of
 from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.engine.snapshots import Snapshots, Tensors
 from paperclaims.measurements.errors import NotRun
@@ -125,12 +128,23 @@ def _trainer(run: _Run, steps: int, device: torch.device, folder: str) -> Any:
 
 
 def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
+def _narrow_states(network: Network) -> None:
+    """trl runs the model's own forward pass, which needs one type. The job undoes this."""
+    layers = [module for module in network.model.modules() if matrix_of(module) is not None]
+    held = {layer.weight for layer in layers if layer.weight.dtype in HALF}  # too large to copy
+    # Not `model.to`, which rounds the rotary angles.
+    for parameter in list(network.model.parameters()):
+        if parameter not in held:
+            replace_parameter(network.model, parameter, parameter.to(network.dtype))
+    for layer in layers:
+        vars(layer)["forward"] = partial(in_type_of_input, layer)
+
+
+def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
     """The adapter at each checkpoint."""
     logging.set_verbosity_error()
-    # The model's own forward pass needs one dtype. Not `model.to`, which rounds the rotary angles.
-    for parameter in list(network.model.parameters()):
-        if parameter.dtype != network.dtype:
-            replace_parameter(network.model, parameter, parameter.to(network.dtype))
+    if network.dtype in HALF:
+        _narrow_states(network)
     wrapped, steps = lora.add_lora(network, job.recipe, seed=0), len(job.rows) // job.recipe.batch
     done, saved = snapshots.latest()
     kept = {key: saved.pop(key) for key in list(saved) if key.isdigit()}
