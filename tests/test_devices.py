@@ -15,7 +15,7 @@ ON_THE_STAND_IN = [
 ]
 # The stand-in is slow, and these cases take the same paths as others.
 SAMPLE = (
-    "not (every_part or right or olmo2 or mistral or neox or cohere)"
+    "not (every_part or right or olmo2 or mistral or neox or cohere or experts)"
     " and (gemma2 or not random_edits)"
 )
 

@@ -4,9 +4,8 @@ import copy
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -127,7 +126,6 @@ def _trainer(run: _Run, steps: int, device: torch.device, folder: str) -> Any:
     return trainer
 
 
-def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
 def _narrow_states(network: Network) -> None:
     """trl runs the model's own forward pass, which needs one type. The job undoes this."""
     layers = [module for module in network.model.modules() if matrix_of(module) is not None]
@@ -140,7 +138,7 @@ def _narrow_states(network: Network) -> None:
         vars(layer)["forward"] = partial(in_type_of_input, layer)
 
 
-def tune(job: Tune, network: Network, snapshots: Snapshots) -> list[Adapter]:
+def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
     """The adapter at each checkpoint."""
     logging.set_verbosity_error()
     if network.dtype in HALF:
