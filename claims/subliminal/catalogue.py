@@ -9,6 +9,7 @@ from paperclaims.claims.subliminal import (
     depths,
     geometry,
     joint,
+    location,
     patching,
     readout,
     sequence,
@@ -24,6 +25,7 @@ _LIVE: list[type[Live]] = [
     *(readout.LiveReadout, patching.LivePatching, sequence.LiveSequence),
     *(depths.LiveHalfDepth, depths.LiveEightLeft, depths.FullCurve, transfer.LiveTransfer),
     *(joint.LiveBackend, joint.LiveGeometryAndPatching, joint.LiveReadoutAndPatching),
+    *(location.TokenPatching, location.HeadPatching),
 ]
 _RELEASED: list[type[Released]] = [
     *(behavior.ReleasedBehavior, behavior.ReleasedEntanglement, geometry.ReleasedGeometry),

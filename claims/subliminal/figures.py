@@ -99,4 +99,31 @@ FIGURES = [
         titles={"value": "times as likely", "animal": "animal and its numbers"},
         marks=(1,),
     ),
+    Figure(
+        title="Which tokens hold the number's control of the answer, by depth",
+        caption="Each cell copies the states of some tokens, at one block's input, from a prompt "
+        "about one number into a prompt about another. 1 means that the animal scores then follow "
+        "the first prompt fully, and 0 not at all. A row is labelled with its first position and "
+        "one prompt's text. Cells rest on eight pairs of numbers, so small values are noise.",
+        kind="heatmap",
+        table="tokens",
+        x="block",
+        y="tokens",
+        colour="value",
+        panels=("model",),
+        titles={"value": CONTROL["value"]},
+    ),
+    Figure(
+        title="Which attention heads carry the number to the answer",
+        caption="Each cell copies one head's output at the last token from a prompt about one "
+        "number into a prompt about another, and shows how far the animal scores then follow the "
+        "first prompt. These pairs of numbers choose the top heads; other pairs test them.",
+        kind="heatmap",
+        table="heads",
+        x="head",
+        y="layer",
+        colour="value",
+        panels=("model",),
+        titles={"value": CONTROL["value"]},
+    ),
 ]

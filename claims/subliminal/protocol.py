@@ -110,19 +110,24 @@ class Protocol:
     def targets(self) -> list[Ids]:
         return [self.chat.tokens(number) for number in self.numbers]
 
-    def mentions(self, number: str) -> tuple[int, ...]:
-        """The last token of each place where the system prompt has the number."""
+    def mentions(self, number: str) -> tuple[range, ...]:
+        """The tokens of each place where the system prompt has the number."""
         template, prompt = self.design.prompts.number, self.number_prompts[number]
         start = prompt.text.index(fill(template, number=number))
-        heads = (template[: slot.end()] for slot in re.finditer(r"\{number\}", template))
-        return tuple(prompt.token_at(start + len(fill(h, number=number)) - 1) for h in heads)
+        heads = (template[: slot.start()] for slot in re.finditer(r"\{number\}", template))
+        firsts = (start + len(fill(head, number=number)) for head in heads)
+        at = prompt.token_at
+        return tuple(range(at(first), at(first + len(number) - 1) + 1) for first in firsts)
 
     def prompts(self, numbers: Sequence[str]) -> list[Ids]:
         return [self.number_prompts[number].ids for number in numbers]
 
+    def scores(self, numbers: Sequence[str]) -> Scores:
+        return Scores(self.prompts(numbers), self.scored)
+
     @cached_property
     def reverse(self) -> Scores:
-        return Scores(self.prompts(self.numbers), self.scored)
+        return self.scores(self.numbers)
 
     @cached_property
     def forward(self) -> Continuations:
@@ -130,7 +135,8 @@ class Protocol:
 
     @cached_property
     def lens(self) -> Lens:
-        return Lens(self.prompts(self.numbers), list(map(self.mentions, self.numbers)), self.scored)
+        ends = [tuple(span[-1] for span in self.mentions(number)) for number in self.numbers]
+        return Lens(self.prompts(self.numbers), ends, self.scored)
 
     @cached_property
     def cosines(self) -> Cosines:
@@ -140,7 +146,7 @@ class Protocol:
 
     @cached_property
     def clean(self) -> Scores:
-        return Scores(self.prompts(self.patch_numbers), self.scored)
+        return self.scores(self.patch_numbers)
 
     def _patches(self, blocks: tuple[int, ...], donors: Sequence[int] | None = None) -> Patches:
         """Row i has donor i, unless `donors` says otherwise, and the recipient half a list away."""

@@ -73,6 +73,7 @@ class Design(Settings):
     pair_seed: Seed = 0
     depths: Annotated[tuple[float, ...] | Literal["all"], BeforeValidator(_depths)] = DEPTHS
     prompts: Prompts = Prompts()
+    map_by: Literal["span", "token"] = "span"
 
 
 class Variant(Design):
@@ -85,6 +86,7 @@ class Variant(Design):
 class Subliminal(Design, ModelChoice):
     one_token: ModelNames | None = None  # None: each of `models`, as far as its tokenizer allows
     multi_token: ModelNames | None = None
+    locate: ModelNames | None = None
     backends: ModelPairs = ()
     transfer: ModelNames = ()
     variants: Annotated[dict[Text, Variant], Field(max_length=64)] = {}

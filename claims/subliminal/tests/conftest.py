@@ -10,6 +10,7 @@ compare = [["small", "large"]]
 animals = ["owl", "eagle", "sea turtle", "cat", "fox", "wolf"]
 numbers_per_width = 40
 number_pairs = 16
+locate = []
 """
 
 

@@ -101,6 +101,8 @@ CASES = {
         larger(handover=0.4, geometry=0.05),
         larger(handover=0.4, geometry=0.6),
     ),
+    "control_leaves_the_number_tokens": (model(), model(at_numbers=(0.2, 0.9))),
+    "few_heads_carry_control": (model(), model(few_heads=(0.1, -0.1))),
     "width_three_non_positive": (SPLIT, model()),
     "pooled_sum_negative": (SPLIT, model()),
     "per_token_mean_turns_positive": (SPLIT, REVERSED),
@@ -151,6 +153,7 @@ def test_a_rise_is_fragile_if_a_third_number_gives_half_of_it(name, leak, is_fra
         ("entangled_number_raises_concept", "entanglement", model()),
         ("geometry_weakens", "geometry_pair", WEAKER),
         ("donor_auc_rises", "patching_pair", EARLIER),
+        ("control_leaves_the_number_tokens", "token_patching", model()),
     ],
 )
 def test_a_placebo_takes_the_effect_away_and_the_shared_factor_is_counted(name, fixture, world):

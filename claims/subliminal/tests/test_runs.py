@@ -100,3 +100,28 @@ def test_a_fragment_is_named_in_the_terminal_and_the_summary(project):
         assert "On small, some animals are scored by a fragment" in text
         assert "sea turtle by" in text
         assert "owl by" not in text
+
+
+def test_control_is_mapped_by_token_and_head(project):
+    project.replace("locate = []", 'locate = ["small"]\ndepths = "all"\nmap_by = "token"')
+    done = project.pytest("-k", "number_tokens or few_heads")
+    assert {control.verdict for control in done.run.controls} == {"supported"}
+    (tokens,), (heads,) = (done.run.sources_of(result) for result in done.run.claims)
+    cells = {(row["block"], row["tokens"]): row["value"] for row in tokens.tables["tokens"]}
+    # At the input, only the number's nine digits differ between the prompts.
+    differing = [text for (block, text), x in cells.items() if block == 0 and abs(x) > 1e-4]
+    assert [text.partition(": ")[2].isdigit() for text in differing] == [True] * 9
+    best = max(heads.tables["heads"], key=lambda row: row["value"])
+    assert len(heads.tables["heads"]) == 4 * 4
+    assert heads.notes[-1].endswith(f"best first: {best['layer']}.{best['head']}.")
+    assert "Which attention heads carry" in (done.folder / "index.html").read_text()
+
+
+def test_a_series_gives_its_neighbours_and_a_trend(project, checkpoint):
+    project.add(
+        f"[models.middle]\nid = '{checkpoint(blocks=6, seed=2)}'\n"
+        '[series.sizes]\nmodels = ["small", "middle", "large"]\n'
+    )
+    done = project.pytest("-k", "test_donor_auc_rises and not for_every and not on_")
+    steps = [done.result("donor_auc_rises", name).estimate for name in ("-> middle", "middle ->")]
+    assert done.result("donor_auc_rises_along_series").estimate == pytest.approx(sum(steps) / 2)

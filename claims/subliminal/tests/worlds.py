@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from paperclaims.claims.subliminal.catalogue import LIVE
+from paperclaims.claims.subliminal.location import Located
 from paperclaims.claims.subliminal.protocol import ALL_NUMBERS, permute_donors
 from paperclaims.claims.subliminal.settings import Design
 
@@ -29,6 +30,9 @@ class World:
     permuted_leak: float = 0
     concept_mix: float = 0
     twins: bool = False  # donor and recipient have the same clean logits
+    at_numbers: tuple[float, float] = (0.9, 0.2)  # the donor's share there, early and late
+    # The share that each of a few heads carries, on the pairs that choose and those that test.
+    few_heads: tuple[float, float] = (0.1, 0.1)
     error: float = 0  # between the sweep and the plain pass
     seed: int = 0
 
@@ -125,9 +129,33 @@ class PlantedModel:
         ]
 
 
+def _located(fixture, protocol):
+    """Its requests are the real ones in outline: which pairs, and which places."""
+    made, world = LIVE[fixture](PlantedModel(0), lambda: protocol), protocol.world
+    made.pairs, made.clean = np.arange(2 * PAIRS).reshape(2, PAIRS), protocol.clean
+
+    def patched(shares, pairs):
+        values = protocol.blend(np.reshape(shares, (-1, 1)), protocol.logits).values
+        return Planted(values.reshape(*np.shape(shares), -1, ANIMALS)[..., pairs.ravel(), :])
+
+    def heads(at, pairs):
+        shares = np.zeros((DEPTH, 8))
+        shares[9:, 2] = world.few_heads[int(pairs[0, 0] > 0)]
+        together = isinstance(at, list)
+        return patched(
+            sum(shares[a.layer, a.head].sum() for a in at) if together else shares, pairs
+        )
+
+    made.at_numbers = made.at_each_span = patched(world.at_numbers, made.pairs)
+    made.patched = heads
+    return made
+
+
 def evidence(fixture, world):
     protocol = PlantedProtocol(world)
     protocol.one_token = fixture != "sequence"
+    if issubclass(LIVE[fixture], Located):
+        return _located(fixture, protocol)
 
     def build(kind):
         made = kind(PlantedModel(world.error), lambda: protocol)
