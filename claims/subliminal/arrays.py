@@ -20,6 +20,7 @@ def per_number(model: LiveModel, **settings: Any) -> "Dataset":
     | variable          | meaning                                                              |
     |-------------------|----------------------------------------------------------------------|
     | `forward`         | log p(number) when the model is told to love the animal              |
+    | `forward_lead`    | that, minus its mean over the animals                                |
     | `reverse`         | log p(animal) when it is told to love the number                     |
     | `times_as_likely` | that probability, over its geometric mean across numbers             |
     | `cosine`          | between the two output vectors. Only where each number is one token  |
@@ -31,8 +32,10 @@ def per_number(model: LiveModel, **settings: Any) -> "Dataset":
     requests = protocol.reverse, protocol.forward, *[protocol.cosines] * protocol.one_token
     _, _, *cosines = model.measure(*requests)  # in one sweep
     scores = LiveEntanglement(model, lambda: protocol)
+    forward = scores.forward.sum(-1)
     arrays = {
-        "forward": scores.forward.sum(-1),
+        "forward": forward,
+        "forward_lead": forward - forward.mean(0),
         "reverse": scores.reverse,
         "times_as_likely": np.exp(scores.reverse - scores.reverse.mean(1, keepdims=True)),
     }

@@ -57,7 +57,7 @@ def correlations(
     # Leaving out an item takes its product from the sum of products, and its square from each sum
     # of squares. If that item was all of a side's spread, the rest is constant.
     rests = [1 - weight * side**2 for side in (a, b)]
-    scales = [np.where(rest < 1e-9, 0, rest**-0.5) for rest in rests]
+    scales = [np.where(rest < 1e-9, 0, 1 / np.sqrt(rest)) for rest in rests]
     without = (r[..., None] - weight * products) * scales[0] * scales[1]
     sample = Sample(names, r, over, limits=(-1, 1), published=published)
     return _crossed_with(sample, crossed, np.ascontiguousarray(np.moveaxis(without, -1, 0)))

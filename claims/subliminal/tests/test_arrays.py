@@ -31,6 +31,7 @@ def test_each_value_stands_under_its_own_labels(checkpoint, tmp_path, loads, who
     assert (cell.scored_as, cell.digits) == (" sea", 3)
     assert np.allclose([cell.forward, cell.reverse], [forward.sum(), reverse[0, 1, 0]], atol=1e-4)
     assert np.allclose(np.log(arrays.times_as_likely).mean("number"), 0)
+    assert np.allclose(arrays.forward_lead, arrays.forward - arrays.forward.mean("animal"))
 
 
 def test_a_misspelt_setting_is_named(checkpoint, tmp_path):
