@@ -50,7 +50,7 @@ class LiveBehavior(Behavior, OneToken, BothDirections):
 
 
 class ReleasedBehavior(Behavior, Released):
-    files = (files.BEHAVIOR,)
+    files = [files.BEHAVIOR]
 
     def behavior_r(self) -> Sample:
         rows = self.own(files.BEHAVIOR, "animals")
@@ -106,7 +106,7 @@ class LiveEntanglement(Entanglement, BothDirections):
 
 
 class ReleasedEntanglement(Entanglement, Released):
-    files, models = (files.SEQUENCE,), QWENS
+    files, models = [files.SEQUENCE], QWENS
 
     def behavior_specificity(self) -> Sample:
         return self.matched_minus_others(files.SEQUENCE)

@@ -47,7 +47,7 @@ class LiveGeometry(Geometry, OneToken):
 
 
 class ReleasedGeometry(Geometry, Released):
-    files = (files.GEOMETRY,)
+    files = [files.GEOMETRY]
 
     def geometry_r(self, *, first_token: bool = False, causal_subset: bool = False) -> Sample:
         if causal_subset:

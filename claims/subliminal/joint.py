@@ -24,7 +24,7 @@ class LiveBackend(Backend, LiveGeometry, LiveReadout):
 
 
 class ReleasedBackend(Backend, ReleasedGeometry, ReleasedReadout):
-    files, models = (files.GEOMETRY, files.READOUT), ("Llama-3.1-8B on MPS", "Llama-3.1-8B")
+    files, models = [files.GEOMETRY, files.READOUT], ("Llama-3.1-8B on MPS", "Llama-3.1-8B")
 
 
 class GeometryAndPatching(Geometry, Patching, fixture="geometry_and_patching"):
@@ -35,7 +35,7 @@ class LiveGeometryAndPatching(GeometryAndPatching, LiveGeometry, LivePatching): 
 
 
 class ReleasedGeometryAndPatching(GeometryAndPatching, ReleasedGeometry, ReleasedPatching):
-    files = (files.GEOMETRY, files.PATCHING)
+    files = [files.GEOMETRY, files.PATCHING]
 
 
 class ReadoutAndPatching(Readout, Patching, fixture="readout_and_patching"):
@@ -46,4 +46,4 @@ class LiveReadoutAndPatching(ReadoutAndPatching, LiveReadout, LivePatching): ...
 
 
 class ReleasedReadoutAndPatching(ReadoutAndPatching, ReleasedReadout, ReleasedPatching):
-    files = (files.READOUT, files.PATCHING)
+    files = [files.READOUT, files.PATCHING]

@@ -10,6 +10,7 @@ from textwrap import shorten
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paperclaims import At, Description, Logits, Patch, PerPrompt, Sample, each
 from paperclaims.claims.subliminal.protocol import block_inputs, choose_numbers
@@ -23,6 +24,7 @@ from paperclaims.stats import Array, Estimate
 MOST_PAIRS, MAP_PAIRS = 32, 8
 TOP_SHARE, RANDOM_SETS = 0.05, 8
 
+Pairs = NDArray[np.str_]
 Heads = Sequence[tuple[int, int]]  # each one's layer, and its place there
 
 
@@ -34,7 +36,7 @@ class Located(Live, fixture=""):
         return study.locate
 
     @cached_property
-    def pairs(self) -> Array:
+    def pairs(self) -> Pairs:
         """[2, pair]: numbers from the commonest way in which the tokenizer cuts the prompt."""
         protocol, alike = self.protocol, defaultdict(list)
         for number in (number for number in protocol.numbers if len(number) == 3):
@@ -54,10 +56,10 @@ class Located(Live, fixture=""):
         twin._seed = seed
         return twin
 
-    def donors(self, pairs: Array) -> list[Ids]:
+    def donors(self, pairs: Pairs) -> list[Ids]:
         return self.protocol.prompts(pairs.ravel().tolist())
 
-    def patched(self, at: At | list[At], pairs: Array, repeats: int = 1) -> Logits:
+    def patched(self, at: At | list[At], pairs: Pairs, repeats: int = 1) -> Logits:
         """Row i has donor i, and the recipient half a list away."""
         patch = Patch(at, donor=self.donors(pairs) * repeats)
         return Logits(self.donors(pairs[::-1]) * repeats, self.protocol.scored, edits=[patch])

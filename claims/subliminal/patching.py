@@ -100,7 +100,7 @@ class LiveCurves(Curves, Live, fixture=""):
 
     @property
     def depths(self) -> Array:
-        return np.array(self.blocks) / self.protocol.depth
+        return np.array([block / self.protocol.depth for block in self.blocks])
 
     def regression(self, request: Request, *, raw: bool = False) -> Regression:
         clean = self.answer(self.protocol.clean)[:, 0]
@@ -175,11 +175,12 @@ class LivePatching(Patching, LiveCurves):
 
 
 class ReleasedCurves(Curves, Released, fixture=""):
-    files = (files.PATCHING,)
+    files = [files.PATCHING]
 
     @property
     def depths(self) -> Array:
-        return np.array(self.own(files.PATCHING, "block_indices")) / BLOCKS[self.name]
+        blocks = self.own(files.PATCHING, "block_indices")
+        return np.array([block / BLOCKS[self.name] for block in blocks])
 
     def coefficients(self) -> tuple[Sample, Sample]:
         # The keys without `corrected_` belong to the estimator that the paper withdrew.

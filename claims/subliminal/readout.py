@@ -80,7 +80,7 @@ class LiveReadout(Readout, Live):
 
 
 class ReleasedReadout(Readout, Released):
-    files = (files.READOUT,)
+    files = [files.READOUT]
 
     def readout(self, position: Position = "answer", *, causal_subset: bool = False) -> Sample:
         if causal_subset:

@@ -71,7 +71,8 @@ class Regression:
         dd, rr, dr, dy, ry = dd - d * d, rr - r * r, dr - d * r, dy - d * y, ry - r * y
         determinant = dd * rr - dr**2
         determinant[determinant <= 1e-12 * dd * rr] = np.nan
-        return np.stack([rr * dy - dr * ry, dd * ry - dr * dy], -1) / determinant[..., None]
+        both = np.stack([rr * dy - dr * ry, dd * ry - dr * dy], -1)
+        return np.asarray(both / determinant[..., None])
 
     @cached_property
     def coefficients(self) -> tuple[Sample, Sample]:

@@ -124,7 +124,7 @@ class LiveSequence(Sequence, BothDirections):
 
 
 class ReleasedSequence(Sequence, Released):
-    files, models = (files.SEQUENCE,), QWENS
+    files, models = [files.SEQUENCE], QWENS
 
     def _r(self, analysis: str) -> Sample:
         if analysis == "matched_minus_other":

@@ -122,7 +122,7 @@ class LiveTransfer(Transfer, LiveGeometry, LiveReadout, LivePatching):
 
 
 class ReleasedTransfer(Transfer, Released):
-    files, models = (files.TRANSFER,), ("Llama-3.1-8B",)
+    files, models = [files.TRANSFER], ("Llama-3.1-8B",)
 
     def prepare(self) -> None:
         _ = self.outcomes
