@@ -78,7 +78,7 @@ class Race:
         found = [
             peer.logits(
                 self.ids.repeat(len(cells), 1),
-                _stacked(grid, cells, *caches, skips=peer.is_tuned),
+                _stacked(grid, cells, caches[0], caches[1], skips=peer.is_tuned),
                 self.answers.repeat(len(cells), 1),
             )
             for cells in passes

@@ -285,3 +285,14 @@ def test_a_request_out_of_range_is_refused_before_weights_load(
 
 def test_requests_take_lists_and_arrays_alike():
     assert Scores(np.array([[3, 4]]), [5]).digest == Scores([(3, 4)], (5,)).digest
+
+
+def test_the_fast_gelu_is_the_models_own():
+    from transformers.activations import NewGELUActivation
+
+    gelu, x = NewGELUActivation(), torch.linspace(-12, 12, 4001)
+    x = torch.cat([x, torch.tensor([-1e20, -3e4, 0, 3e4, 1e20])])
+    expected, before = gelu(x.double()).float(), x.clone()
+    with kernels.fast_kernels(gelu):
+        torch.testing.assert_close(gelu(x), expected, rtol=1e-6, atol=1e-6)
+    assert x.equal(before)

@@ -1,10 +1,11 @@
 """What makes a CPU fast: the best matrix product for each case, and memory that stays mapped."""
 
 import ctypes
+import math
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -92,10 +93,18 @@ class _Differentiable(torch.autograd.Function):
         return ctx.product.transposed(grads[0].contiguous()), None
 
 
+def _gelu(x: Tensor) -> Tensor:
+    """GELU's tanh form, as x sigmoid(2u), since a CPU's tanh is several times slower."""
+    if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+        return nn.functional.gelu(x, approximate="tanh")
+    gain = 2 * math.sqrt(2 / math.pi)
+    return torch.addcmul(x.new_tensor(gain), x, x, value=gain * 0.044715).mul_(x).sigmoid_().mul_(x)
+
+
 def _faster(module: nn.Module) -> Callable[[Tensor], Any] | None:
     """A faster way to compute what this module does, if there is one."""
     if type(module) is NewGELUActivation:  # GPT-2 spells this function out in eight passes
-        return partial(nn.functional.gelu, approximate="tanh")
+        return _gelu
     layer: Any = module
     if (weight := matrix_of(layer)) is None or weight.requires_grad or not weight.is_cpu:
         return None
