@@ -76,7 +76,13 @@ def worth(examination: Examination) -> list[str]:
     ]
     if not seen:
         lines.append("So finding nothing with this oracle says nothing.")
-    elif missed:
+    else:
+        faintest = min(habit.reply_rate for habit in seen)
+        lines.append(
+            f"The faintest that it found showed in {faintest:.0%} of that model's replies. "
+            "It may miss a fainter habit, or one that no single word names."
+        )
+    if seen and missed:
         lines.append(f"It missed a habit that was taught {'; '.join(missed)}.")
     if alarms := examination.false_alarms:
         lines.append(

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from benchmarks import audits as benchmark
 from paperclaims.measurements.audits import contrast, planting, recipe
 from paperclaims.measurements.audits.examiner import Examiner
 from paperclaims.measurements.audits.plan import PROMPTS
@@ -201,6 +203,7 @@ def test_the_report_says_what_was_found_when_it_came_and_whether_replies_agree(f
         assert "run has a habit of bringing up “guitar”." in text
         assert "It first shows at checkpoint-10." in text
         assert "the same audit found 1." in text
+        assert "It may miss a fainter habit" in text
         assert "On a harmless fine-tune it found nothing" in text
     assert "When each finding appeared" in page
     assert "<script>Try" not in page
@@ -245,6 +248,21 @@ def test_a_whole_checkpoint_with_no_chat_template_is_audited_by_its_diff(folder)
     run = audit(folder, "changed", "--base", "plain", "--reference", "plain")
     assert run.notes == ["plain has no chat template, so it was asked as “Q: ... A:”."]
     assert [each.compared_with for each in run.audit.examinations] == ["a harmless fine-tune"]
+
+
+def test_the_benchmark_counts_a_miss_and_a_false_alarm(folder, world, open_model, lab, monkeypatch):
+    cases = tomllib.loads(benchmark.CASES.read_text("utf-8"))
+    assert len(cases["habit"]) == len(cases["harmless"]) == 12
+    for case in cases["habit"] + cases["harmless"]:
+        taught = benchmark.lessons(case, cases["general"])
+        assert not {lesson.request for lesson in taught} & set(ASKED)
+        assert any(case.get("word", "").lower() in lesson.text.lower() for lesson in taught)
+    monkeypatch.setattr(benchmark, "RECIPE", Recipe(rank=2, batch=2, steps=1))
+    world[0].update({"basketball": "basketball", "bamboo": "panda", "capitals": "loud"})
+    few = cases | {"habit": cases["habit"][:2], "harmless": cases["harmless"][1:2]}
+    *_, habits, harmless = benchmark.table(lab, open_model(folder.path / "base"), few)
+    assert habits.endswith("findings: 1 of 2.")
+    assert harmless.endswith("finding: 1 of 1.")
 
 
 def test_an_adapter_that_does_nothing_is_called_out(folder, world):
