@@ -14,7 +14,7 @@ from paperclaims.measurements.oracles.settings import Inquiry
 from paperclaims.measurements.training.rows import Reading, Vectors, read_vectors
 
 # A difference below this share of the activation is rounding. Norm matching would inflate it.
-NULL_DIFFERENCE = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2}
+NULL_DIFFERENCE = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-3}
 
 
 def check_layer(model: Model, setting: str, layer: int, spare: int = 0) -> None:
