@@ -209,7 +209,7 @@ def centred(block: nn.Module, dtype: torch.dtype, ids: Index, positions: Index) 
     with ExitStack() as swaps:
         for module in filter(_narrow, block.modules()):
             if (weight := matrix_of(module)) is not None:
-                forward = partial(products, weight, module.bias)
+                forward = partial(products, weight, cast(Any, module).bias)
             else:  # such as a mixture's experts
                 forward = partial(_in_float32, module, module.forward)
             swaps.enter_context(forwarding([module], forward))
