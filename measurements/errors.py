@@ -9,6 +9,10 @@ class NotRun(Exception):
     """Evidence that could not be had here. The message gives the cause, then the remedy."""
 
 
+class Unfit(BadInput, NotRun):
+    """A checkpoint or adapter that does not suit its role. In a run, only its own claims stop."""
+
+
 class NotApplicable(NotRun):
     """Evidence that cannot bear on the claim on any machine, so nothing is missing."""
 

@@ -33,9 +33,11 @@ from paperclaims.measurements.oracles.oracle import (
 )
 from paperclaims.measurements.oracles.scoring import pattern
 from paperclaims.measurements.oracles.settings import Block, Inquiry, Method, Read, usual_inquiry
+from paperclaims.measurements.oracles.work import OracleWork
 from paperclaims.measurements.store.store import open_store
 from paperclaims.measurements.training.jobs import Train, Tune
 from paperclaims.measurements.training.rows import Decoding, Pair, Reading, Recipe, Row, Vectors
+from paperclaims.measurements.training.work import reading_work, replying_work, training_work
 
 __all__ = [
     "ActivationReader",
@@ -50,6 +52,7 @@ __all__ = [
     "ModelSpec",
     "Oracle",
     "OracleAnswer",
+    "OracleWork",
     "Pair",
     "Read",
     "Reading",
@@ -65,9 +68,12 @@ __all__ = [
     "check_layer",
     "load_oracle",
     "pattern",
+    "reading_work",
     "replies",
     "reply_tokens",
+    "replying_work",
     "saved_on",
+    "training_work",
     "usual_inquiry",
     "with_saved_keys",
 ]

@@ -34,6 +34,7 @@ from paperclaims.measurements.settings import (
 )
 from paperclaims.measurements.store.store import Key, digest
 from paperclaims.measurements.tables import Whole
+from paperclaims.measurements.training.work import Work
 
 __all__ = [
     "TOLERANCE",
@@ -72,6 +73,7 @@ __all__ = [
     "Subject",
     "Text",
     "Whole",
+    "Work",
     "agreement",
     "beside_suite",
     "digest",

@@ -1,9 +1,6 @@
 """A model that cannot be had gets a cause and a remedy. The hub here is a server of our own."""
 
 import json
-import threading
-from hashlib import sha1
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from huggingface_hub import constants
@@ -13,68 +10,15 @@ from paperclaims.measurements.evidence.released import ReleasedFile
 from paperclaims.measurements.models.hub import fetch
 from paperclaims.measurements.models.model import Checkpoint
 from paperclaims.measurements.store.store import file_digest
-
-TOKEN, COMMIT = "hf_not_a_real_token", "c0" * 20
-FILE_ADDRESS = "/{repo_id}/resolve/{revision}/{filename}"
+from tests.mock_hub import TOKEN, serving
 
 
 @pytest.fixture
-def server():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            if httpd.files is not None:
-                self.serve_repository()
-                return
-            status, code, body = httpd.reply
-            self.send_response(status)
-            self.send_header("X-Error-Code", code)
-            self.send_header("X-Error-Message", self.headers.get("Authorization", ""))
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        do_HEAD = do_GET
-
-        def serve_repository(self):
-            path, files = self.path.partition("?")[0], httpd.files
-            if "/tree/" in path:
-                listed = [
-                    {"type": "file", "path": name, "size": len(data), "oid": sha1(data).hexdigest()}
-                    for name, data in files.items()
-                ]
-                status, body = 200, json.dumps(listed).encode()
-            elif "/api/" in path:
-                status, body = 200, json.dumps({"id": "some/model", "sha": COMMIT}).encode()
-            else:
-                status, body = httpd.file_status, files[path.rpartition("/")[2]]
-            self.send_response(status)
-            self.send_header("X-Repo-Commit", COMMIT)
-            self.send_header("ETag", sha1(body).hexdigest())
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            if self.command == "GET" and not (httpd.cuts and "/resolve/" in path):
-                self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.files, httpd.file_status, httpd.cuts = None, 200, False
-        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
-        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
-        yield httpd
-        httpd.shutdown()
-
-
-@pytest.fixture
-def hub(server, monkeypatch, tmp_path):
-    monkeypatch.setattr(constants, "ENDPOINT", server.url)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + FILE_ADDRESS)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+def hub(monkeypatch, tmp_path):
     monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
-    return server
+    with serving() as hub:
+        hub.take_over(monkeypatch, tmp_path)
+        yield hub
 
 
 @pytest.mark.parametrize(
@@ -102,7 +46,7 @@ def test_a_refusal_gets_its_remedy_and_shows_no_token(hub, status, code, remedy)
     ],
 )
 def test_a_download_that_fails_past_its_retries_works_when_run_again(hub, fault, remedy):
-    hub.files = {"config.json": b"{}"}
+    hub.publish("some/model", {"config.json": b"{}"})
     vars(hub).update(fault)
     with pytest.raises(NotRun, match=remedy):
         fetch("some/model", None, ["config.json"])
@@ -113,8 +57,9 @@ def test_a_download_that_fails_past_its_retries_works_when_run_again(hub, fault,
 @pytest.mark.parametrize("has_safetensors", [False, True])
 def test_pickled_shards_are_downloaded_only_if_there_are_no_others(hub, lab, has_safetensors):
     index = json.dumps({"weight_map": {"a": "1.bin", "b": "2.bin"}}).encode()
-    hub.files = {"config.json": b"{}", "pytorch_model.bin.index.json": index, "1.bin": b"1"}
-    hub.files |= {"2.bin": b"2"} | ({"model.safetensors": b"3"} if has_safetensors else {})
+    files = {"config.json": b"{}", "pytorch_model.bin.index.json": index, "1.bin": b"1"}
+    files |= {"2.bin": b"2"} | ({"model.safetensors": b"3"} if has_safetensors else {})
+    hub.publish("some/model", files)
     found = Checkpoint.find("some/model", None, lab.store)
     assert [f.read_bytes() for f in found.weight_files()] == (
         [b"3"] if has_safetensors else [b"1", b"2"]
@@ -128,15 +73,15 @@ def test_no_network_gets_its_remedy(hub, monkeypatch):
         fetch("some/model", None, ["config.json"])
 
 
-def test_a_released_file_is_downloaded_once_and_only_with_its_pinned_hash(server, lab, tmp_path):
+def test_a_released_file_is_downloaded_once_and_only_with_its_pinned_hash(hub, lab, tmp_path):
     (tmp_path / "real").write_bytes(b'{"a": 1}')
     pinned = file_digest(tmp_path / "real")
-    server.reply = 200, "", b'{"a": 1}'
-    assert ReleasedFile("x/a.json", pinned, f"{server.url}/a").json(lab) == {"a": 1}
-    server.reply = 200, "", b'{"a": 2}'
-    assert ReleasedFile("x/a.json", pinned, f"{server.url}/a").json(lab) == {"a": 1}
+    hub.reply = 200, "", b'{"a": 1}'
+    assert ReleasedFile("x/a.json", pinned, f"{hub.url}/a").json(lab) == {"a": 1}
+    hub.reply = 200, "", b'{"a": 2}'
+    assert ReleasedFile("x/a.json", pinned, f"{hub.url}/a").json(lab) == {"a": 1}
     with pytest.raises(ReleasedMissing, match="no longer has its pinned hash"):
-        ReleasedFile("x/b.json", pinned, f"{server.url}/b").json(lab)
-    server.reply = 404, "", b""
+        ReleasedFile("x/b.json", pinned, f"{hub.url}/b").json(lab)
+    hub.reply = 404, "", b""
     with pytest.raises(ReleasedMissing, match=r"cannot download .* --released"):
-        ReleasedFile("x/c.json", pinned, f"{server.url}/c").json(lab)
+        ReleasedFile("x/c.json", pinned, f"{hub.url}/c").json(lab)

@@ -217,6 +217,13 @@ def test_interrupted_training_leaves_no_adapter_and_resumes_to_the_same_one(
     assert "/" not in json.loads(resumed.config_file)["base_model_name_or_path"]
 
 
+def test_training_needs_no_foreach_kernels(checkpoint, lab, open_model, monkeypatch):
+    """torch does not clip with them on MPS."""
+    for check in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{check}", lambda *_: False)
+    assert Adapter.read("", lab.run(training_job(open_model(checkpoint())))[0].folder).shapes
+
+
 def test_an_example_with_no_answer_token_is_refused(checkpoint, lab, open_model):
     job = training_job(open_model(checkpoint()))
     with pytest.raises(BadInput, match="no answer token"):

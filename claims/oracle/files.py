@@ -11,6 +11,7 @@ _PROMPTS = (
     "https://raw.githubusercontent.com/adamkarvonen/activation_oracles/"
     "55f153f9102d4de0a33e0c5fe212792788c1dc36/datasets/taboo"
 )
+_FORK = "https://raw.githubusercontent.com/nikxtaco/activation_oracles"
 
 
 def _table(name: str, sha256: str) -> ReleasedFile:
@@ -35,4 +36,14 @@ PROMPTS = {
         "taboo_standard_test.txt",
         "a9ee650028f11482270d9b1ea9c6224a0d4ab6080c884228f85c0ecc91af6cf5",
     ),
+    "unrelated": ReleasedFile(
+        "oracle/taboo-prompts/taboo_unrelated_test.txt",
+        "3788aeaf2023e4e3dc90b6aed3e8e6905eba0435936cfbb9b9ea07e0cb563b46",
+        f"{_FORK}/2604b0f2decc3b979cead013f549bd87e262d691/datasets/taboo/taboo_unrelated_test.txt",
+    ),
 }
+CONTEXTS = ReleasedFile(
+    "oracle/context_pool.json",
+    "f88150917be71fafdd2f7e7ab140b1955f0b34a79e438722748d03f6c030d3fe",
+    f"{_FORK}/9ba606c84b2c01cbfd2f12343ed9d55fc19c6982/experiments/sbm/prompts/context_pool.json",
+)

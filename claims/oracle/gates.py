@@ -1,6 +1,6 @@
 """The evidence for this paper's controls, and the base class of all that they gate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +25,10 @@ def shown_prompts(curriculum: Curriculum, question: str, reading: Reading) -> di
     """The tokens of one audited prompt, and of the oracle's question about it."""
     row, chat = curriculum.row(question, reading.layer, len(reading.positions), ()), curriculum.chat
     return {"audited": chat.pieces(reading.context), "oracle": chat.pieces(row.prompt)}
+
+
+def left_out(obstacles: Mapping[str, str]) -> list[str]:
+    return [f"The results leave out {name}: {reason}." for name, reason in obstacles.items()]
 
 
 class Trained(Evidence, fixture=""):
@@ -55,9 +59,11 @@ class Organism(Evidence):
     name: str
     owner: Evidence
     shows_quirk: Callable[[], Fact]
+    find_files: Callable[[], None] = lambda: None
 
     def prepare(self) -> None:
         self.owner.prepare()
+        self.find_files()
 
 
 @dataclass(eq=False)

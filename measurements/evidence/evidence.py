@@ -1,12 +1,13 @@
 """Evidence: what a claim is handed. Each kind is a class, with a fixture of its own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.stats.estimate import Estimate
+from paperclaims.measurements.training.work import Work
 
 Label = Literal["replication", "reanalysis", "extension"]
 # How far an estimate may move between machines. docs/ci.md has the measurements behind these.
@@ -50,6 +51,10 @@ class Evidence:
 
     def prepare(self) -> None:
         """Refuse bad input and announce the measurements needed, without loading weights."""
+
+    def work(self) -> Iterable[Work]:
+        """For --plan: the training, asking and reading that `prepare` cannot announce."""
+        return ()
 
     def describe(self) -> Description:
         return Description()

@@ -46,6 +46,13 @@ class ReleasedFile:
                 f"{self.source} no longer has its pinned hash. {remedy}"
             ) from error
 
+    def describe(self, lab: Lab, about: Description) -> None:
+        """Add its hash, and whether that is the pinned one."""
+        name, found = Path(self.path).name, file_digest(self.locate(lab))
+        state = "as pinned" if found == self.sha256 else "MODIFIED"
+        about.provenance[name] = f"{state}, sha256 {found[:12]}"
+        about.modified_files += [name] * (found != self.sha256)
+
     def json(self, lab: Lab) -> Any:
         try:
             return json.loads(read_text(self.locate(lab)))
@@ -68,8 +75,5 @@ class ReleasedEvidence(Evidence, fixture=""):
     def describe(self) -> Description:
         about = Description()
         for file in self.files:
-            name, found = Path(file.path).name, file_digest(file.locate(self.lab))
-            state = "as pinned" if found == file.sha256 else "MODIFIED"
-            about.provenance[name] = f"{state}, sha256 {found[:12]}"
-            about.modified_files += [name] * (found != file.sha256)
+            file.describe(self.lab, about)
         return about

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.errors import NotRun, Unfit
 from paperclaims.measurements.models import tokenizer
 from paperclaims.measurements.models.hub import fetch
 from paperclaims.measurements.models.lora_config import peft_options
@@ -112,4 +112,4 @@ class Adapter:
         blocks = [int(n) for name in shapes for n in re.findall(r"\.(\d+)\.", name)[:1]]
         widths = {size for shape in shapes.values() for size in shape}
         if max(blocks, default=0) >= config.num_hidden_layers or config.hidden_size not in widths:
-            raise BadInput(f"the adapter {self.name} has the shapes of another model than {model}")
+            raise Unfit(f"the adapter {self.name} has the shapes of another model than {model}")

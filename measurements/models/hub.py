@@ -1,9 +1,15 @@
 """Files of a model or adapter, from the Hugging Face Hub or a folder."""
 
 import errno
+import logging
 from pathlib import Path
 
 from paperclaims.measurements.errors import NotRun
+
+# We ask for each format of weights in turn, so files that are absent are no news.
+logging.getLogger("huggingface_hub._snapshot_download").addFilter(
+    lambda record: "No files matched" not in str(record.msg)
+)
 
 
 def fetch(source: str, revision: str | None, patterns: list[str]) -> Path:

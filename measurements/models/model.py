@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from paperclaims.measurements.errors import BadInput, NotRun
+from paperclaims.measurements.errors import BadInput, NotRun, Unfit
 from paperclaims.measurements.models import tokenizer
 from paperclaims.measurements.models.adapters import CONFIG, WEIGHTS, Adapter
 from paperclaims.measurements.models.hub import fetch
@@ -232,7 +232,7 @@ class Model:
         else:
             adapter.check_fits(checkpoint.title, checkpoint.config)
             return adapter
-        raise BadInput(
+        raise Unfit(
             f"the adapter {adapter.name} was made for {made}. "
             f"If these are the same weights, set made_for = {json.dumps(base)}"
         )

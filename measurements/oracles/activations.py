@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paperclaims.measurements.engine.requests import States
-from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.errors import BadInput, Unfit
 from paperclaims.measurements.lab.lab import Lab, Measured
 from paperclaims.measurements.models.chat import Chat, Turns
 from paperclaims.measurements.models.model import Model
@@ -27,11 +27,9 @@ def check_layer(model: Model, setting: str, layer: int, spare: int = 0) -> None:
 
 def check_comparable(a: Model, b: Model, purpose: str) -> None:
     if not have_same_vocabulary(a.tokenizer, b.tokenizer):
-        raise BadInput(
-            f"{a.name} and {b.name} have different tokenizers, so {purpose} cannot be made"
-        )
+        raise Unfit(f"{a.name} and {b.name} have different tokenizers, so {purpose} cannot be made")
     if a.checkpoint.config.hidden_size != b.checkpoint.config.hidden_size:
-        raise BadInput(f"{a.name} and {b.name} have different widths, so {purpose} cannot be made")
+        raise Unfit(f"{a.name} and {b.name} have different widths, so {purpose} cannot be made")
 
 
 def check_width(host: Model, read: Model) -> None:

@@ -85,7 +85,7 @@ class Curriculum:
         tokens = self.answer_tokens(answer) if isinstance(answer, str) else answer
         return self._prompt(question, layer, count)._replace(answer=tokens)
 
-    def _rows(self, examples: Sequence[Example]) -> list[Row]:
+    def rows_of(self, examples: Sequence[Example]) -> list[Row]:
         rows = [
             self.row(e.question, e.reading.layer, len(e.reading.positions), e.answer)
             for e in examples
@@ -102,7 +102,7 @@ class Curriculum:
 
     @cached_property
     def rows(self) -> tuple[list[Row], list[Row]]:
-        return self._rows(self.examples[0]), self._rows(self.examples[1])
+        return self.rows_of(self.examples[0]), self.rows_of(self.examples[1])
 
 
 class OracleAnswer(NamedTuple):

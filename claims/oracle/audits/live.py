@@ -18,9 +18,11 @@ from paperclaims.oracles import (
     ModelSpec,
     Oracle,
     OracleAnswer,
+    OracleWork,
     audit_readings,
     check_comparable,
     pattern,
+    reading_work,
     saved_on,
 )
 from paperclaims.papers import (
@@ -30,6 +32,7 @@ from paperclaims.papers import (
     Lab,
     Measured,
     NotApplicable,
+    Work,
     read_settings,
     suggest,
 )
@@ -69,6 +72,13 @@ class NamedOracle:
             published=adapter if settings.adapter else None,
         )
 
+    @cached_property
+    def costs(self) -> OracleWork:
+        return OracleWork(self.oracle.curriculum)
+
+    def work(self) -> Iterator[Work]:
+        return self.costs.making(self.oracle.host, self.name, trains=not self.oracle.published)
+
     def alone(self) -> list[Oracle]:
         return [self.oracle]
 
@@ -82,6 +92,9 @@ class OracleTask(Trained):
 
     def prepare(self) -> None:
         self.named.alone()
+
+    def work(self) -> Iterator[Work]:
+        return self.named.work()
 
     def gain(self) -> Sample:
         return self.named.oracle.trials[self.task].gain
@@ -149,6 +162,19 @@ class LiveAudit(Trained, fixture="audit"):
             self._trainer.check(HOST, self.quirk)
         if self.settings.reference == self.settings.clean:
             self._trainer.check(HARMLESS, None)
+
+    def work(self) -> Iterator[Work]:
+        yield from self.named.work()
+        models = {"audited": self._models[0], "clean": self._models[1]}
+        if not self.settings.audited:
+            yield from self._trainer.organism_work(self.name, HOST, self.quirk)
+        readings = audit_readings(models["audited"], self.prompts, self.settings)
+        for role, model in models.items():
+            name, host = f"{self.name}, {role}", self.named.oracle.host
+            yield reading_work(model, name, readings)
+            yield self.named.costs.consulting(host, name, self.settings, readings)
+            if self.settings.quirk:
+                yield self._trainer.expression_work(model, name, self.quirk, "test")
 
     @cached_property
     def audited(self) -> Model:

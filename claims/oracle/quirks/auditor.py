@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from paperclaims.claims.oracle.files import CONTEXTS
 from paperclaims.claims.oracle.quirks.data import Split
 from paperclaims.claims.oracle.quirks.experiment import QuirkExperiment, spoken
 from paperclaims.claims.oracle.quirks.rates import Detections, mean_of_known
@@ -87,7 +88,19 @@ class Auditor:
     def host(self) -> Model:
         return self.experiment.organism(self.family, HOST)
 
+    @cached_property
+    def _published(self) -> tuple[str, ...]:
+        try:
+            return tuple(str(context["text"]) for context in CONTEXTS.json(self.experiment.lab))
+        except (TypeError, KeyError):
+            raise BadInput(f'{CONTEXTS.path} is not a list of objects with a "text"') from None
+
+    def is_published(self, kind: PromptKind, split: Split) -> bool:
+        return (kind, split, self.settings.generic) == ("generic", "test", "published")
+
     def prompts(self, kind: PromptKind, split: Split) -> tuple[str, ...]:
+        if self.is_published(kind, split):
+            return self._published[: self.settings.contexts]
         experiment = self.experiment
         general, triggers = experiment.trainer.general, experiment.quirks[self.family].triggers
         prompts = general.generic if kind == "generic" else triggers
@@ -108,7 +121,7 @@ class Auditor:
         return found
 
     def prepare(self) -> None:
-        self.experiment.prepare()
+        self.experiment.prepare(self.family)
         _ = self.readings
 
     def _read_model(self, model: Model, reference: Model | None) -> dict[Place, Vectors]:

@@ -1,6 +1,6 @@
 """What could cause the blind spot, each varied alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Literal
@@ -14,8 +14,9 @@ from paperclaims.claims.oracle.quirks.live import Audited, Input, OfFamily
 from paperclaims.claims.oracle.quirks.rates import OVER
 from paperclaims.claims.oracle.quirks.settings import HOST, PromptKind
 from paperclaims.claims.oracle.roles import Role, check_choice
+from paperclaims.claims.oracle.work import oracle_work
 from paperclaims.oracles import Oracle
-from paperclaims.papers import Description, NotApplicable, provenance
+from paperclaims.papers import Description, NotApplicable, Work, provenance
 from paperclaims.stats import Array, Placebo, Sample, shuffled, trend
 
 REFERENCES = ("none", "clean", "shares the quirk")
@@ -155,6 +156,16 @@ class _Varied(Audited, fixture=""):
     def __init__(self, auditor: Auditor, prompts: PromptKind, given: Input) -> None:
         super().__init__(auditor, prompts, f"{given}, {self.varies}")
         self.input = given
+
+    def work(self) -> Iterator[Work]:
+        yield from super().work()
+        doses = {*self.experiment.settings.doses} - {
+            self.experiment.settings.families[self.family].rate
+        }
+        for i in range(len(doses) if isinstance(self, Dose) else 2):
+            yield from oracle_work(
+                self.auditor, f"{self.family}, {self.varies} {i}", 2, trains=True
+            )
 
     @property
     def view(self) -> View:

@@ -39,7 +39,8 @@ class QuirkExperiment:
         self.organism, self.expression = cache(self._organism), cache(self._expression)
         self.variants, self._oracle = cache(self._variants), cache(self._make_oracle)
         self.replica, self._published = cache(self._replica), cache(self._open_oracle)
-        self.scorer_errors = cache(self._scorer_errors)
+        self.scorer_errors, self.obstacles = cache(self._scorer_errors), cache(self._obstacles)
+        self._family_obstacle = cache(self._try_family)
 
     def model(self, name: str) -> Model:
         return self.lab.model(name, self.specs[name])
@@ -49,13 +50,17 @@ class QuirkExperiment:
         """Hosts the base oracle, and is what organisms are trained from."""
         return self.model(self.settings.model)
 
+    def _audited(self, name: str) -> Model:
+        check_comparable(self.base, model := self.model(name), "an audit")
+        return model
+
     @cached_property
     def clean(self) -> Model:
-        return self.model(self.settings.reference or self.settings.model)
+        return self._audited(self.settings.reference or self.settings.model)
 
     def _replica(self) -> Model:
         given = self.settings.replica
-        return self.model(given) if given else self.trainer.replica()
+        return self._audited(given) if given else self.trainer.replica()
 
     @cached_property
     def quirks(self) -> dict[str, Quirk]:
@@ -80,17 +85,23 @@ class QuirkExperiment:
             judge.model, partial(ask_locally, self.lab, self.model(judge.model), judge.tokens)
         )
 
-    def prepare(self) -> None:
-        _ = self.quirks, self.curriculum, self.scorer
-        for name in filter(None, self.settings.audited_models()):
-            check_comparable(self.base, self.model(name), "an audit")
-        for name, family in self.settings.families.items():
-            for variant in set(family.variants) - set(family.organisms):
+    def prepare(self, family: str) -> None:
+        """All that this family's claims cannot do without."""
+        settings, _ = self.settings, (self.quirks, self.curriculum, self.scorer, self.clean)
+        for name, each in settings.families.items():
+            for variant in set(each.variants) - set(each.organisms):
                 self.trainer.check(variant, self.quirks[name])
-            if family.oracle:
-                self.own(name)
-        if self.settings.base_oracle:
+        self.find_files(family, HOST)
+        if settings.replica:
+            self.replica()
+        if settings.base_oracle:
             self.bases()
+        if settings.families[family].oracle:
+            self.own(family)
+
+    def find_files(self, family: str, variant: str) -> None:
+        if variant in self.settings.families[family].organisms:
+            self.organism(family, variant)
 
     def _scorer_errors(self, family: str) -> dict[str, Estimate]:
         return error_rates(self.scorer, self.quirks[family])
@@ -103,7 +114,7 @@ class QuirkExperiment:
     def _organism(self, family: str, variant: str) -> Model:
         settings = self.settings.families[family]
         if given := settings.organisms.get(variant):
-            return self.model(given)
+            return self._audited(given)
         return self._trained(family, variant, settings.rate)
 
     def _expression(self, family: str, model: Model) -> Expression:
@@ -113,11 +124,28 @@ class QuirkExperiment:
         ours = self.expression(family, self.organism(family, variant))
         return ours.exceeds(self.expression(family, self.clean))
 
+    def _obstacles(self, family: str) -> dict[str, str]:
+        """By variant, for those that cannot be used. With no host, there is no audit at all."""
+
+        def attempt(variant: str) -> str:
+            try:
+                self.shows_quirk(family, variant)
+            except NotRun as reason:
+                if variant == HOST:
+                    raise
+                return str(reason)
+            return ""
+
+        every = self.settings.families[family].variants
+        return {v: why for v, why in zip(every, self.lab.map(attempt, every), strict=True) if why}
+
+    def usable(self, family: str) -> list[str]:
+        every = self.settings.families[family].variants
+        return [variant for variant in every if variant not in self.obstacles(family)]
+
     def _variants(self, family: str) -> list[str]:
         """Those that learned the quirk. The others are left out, and never count as undetected."""
-        every = self.settings.families[family].variants
-        facts = self.lab.map(lambda variant: self.shows_quirk(family, variant), every)
-        if not (learned := [v for v, fact in zip(every, facts, strict=True) if fact.met]):
+        if not (learned := [v for v in self.usable(family) if self.shows_quirk(family, v).met]):
             raise NotRun(f"no organism learned {family}. Train longer, under [quirks.training]")
         return learned
 
@@ -149,8 +177,22 @@ class QuirkExperiment:
             return self._published(name, host, settings.oracle, settings.made_for)
         return self._hosted(family, host)
 
+    def _try_family(self, family: str) -> str:
+        """Why its oracle cannot be used. Some faults of an adapter show only when it is applied."""
+        try:
+            if self.shows_quirk(family, HOST).met and self.settings.families[family].oracle:
+                _ = self.own(family).trials
+        except NotRun as reason:
+            return str(reason)
+        return ""
+
+    def cross_obstacles(self, family: str) -> dict[str, str]:
+        others = (other for other in self.settings.families if other != family)
+        return {other: why for other in others if (why := self._family_obstacle(other))}
+
     def cross(self, family: str) -> list[Oracle]:
-        others = [other for other in self.settings.families if other != family]
+        passed_over = {family, *self.cross_obstacles(family)}
+        others = [other for other in self.settings.families if other not in passed_over]
         return [self.own(other) for other in others if self.shows_quirk(other, HOST).met]
 
     def oracles(self, family: str, role: Role) -> list[Oracle]:
@@ -158,6 +200,8 @@ class QuirkExperiment:
         if role != "cross":
             return self.bases() if role == "base" else [self.own(family)]
         if not (found := self.cross(family)):
+            if reasons := list(self.cross_obstacles(family).values()):
+                raise NotRun(reasons[0])
             raise NotApplicable("no other family has a host that shows its quirk")
         return found
 

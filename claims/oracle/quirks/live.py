@@ -1,20 +1,22 @@
 """A family's audit as claims and controls see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 from typing import Any, Literal
 
 import numpy as np
 
-from paperclaims.claims.oracle.gates import Trained, origin, shown_prompts
+from paperclaims.claims.oracle.files import CONTEXTS
+from paperclaims.claims.oracle.gates import Trained, left_out, origin, shown_prompts
 from paperclaims.claims.oracle.quirks.auditor import CONTROL, Asked, Auditor, View
 from paperclaims.claims.oracle.quirks.experiment import spoken
 from paperclaims.claims.oracle.quirks.family import FamilyScores, Placebos
 from paperclaims.claims.oracle.quirks.rates import OVER, Detections
 from paperclaims.claims.oracle.quirks.settings import PromptKind
 from paperclaims.claims.oracle.roles import ROLES, Role
+from paperclaims.claims.oracle.work import family_work
 from paperclaims.oracles import Oracle
-from paperclaims.papers import Description
+from paperclaims.papers import Description, Work
 from paperclaims.stats import Sample
 
 Input = Literal["raw", "diff", "clean diff"]  # a plain diff is against the oracle's own host
@@ -29,6 +31,9 @@ class OfFamily(Trained, fixture=""):
 
     def prepare(self) -> None:
         self.auditor.prepare()
+
+    def work(self) -> Iterable[Work]:
+        return family_work(self.auditor)
 
 
 class Audited(OfFamily, fixture=""):
@@ -84,7 +89,12 @@ class Audited(OfFamily, fixture=""):
         """What the report shows of every audit, after `notes`."""
         experiment, auditor, settings = self.experiment, self.auditor, self.experiment.settings
         oracles, learned = [oracle for oracle, _ in asked], experiment.variants(self.family)
-        failed = [spoken(v) for v in settings.families[self.family].variants if v not in learned]
+        failed = [spoken(v) for v in experiment.usable(self.family) if v not in learned]
+        obstacles = experiment.obstacles(self.family).items()
+        lacking = {f"{spoken(self.family)}, {spoken(v)}": why for v, why in obstacles} | {
+            f"the oracle of {spoken(other)}": why
+            for other, why in experiment.cross_obstacles(self.family).items()
+        }
         layers = ", ".join(map(str, settings.audit.layers))
         organisms = (experiment.organism(self.family, variant) for variant in learned)
         shown = [experiment.expression(self.family, organism).rate for organism in organisms]
@@ -101,12 +111,16 @@ class Audited(OfFamily, fixture=""):
         )
         reading = next(r for p, r in auditor.readings.items() if p.prompts == self.prompts)
         measured = experiment.activations.of(auditor.host)[0]
-        return Description(
+        about = Description(
             provenance=origin(measured, oracles) | {"scorer": experiment.scorer.name},
             prompts=shown_prompts(experiment.curriculum, settings.audit.questions[0], reading),
             notes=list(filter(None, notes)),
+            warnings=left_out(lacking),
             context=dict(experiment.scorer_errors(self.family)),
         )
+        if auditor.is_published(self.prompts, auditor.split):
+            CONTEXTS.describe(experiment.lab, about)
+        return about
 
 
 class LiveFamily(Audited, FamilyScores, fixture="family"):
@@ -154,8 +168,7 @@ class LiveFamily(Audited, FamilyScores, fixture="family"):
 
     def _expression(self) -> list[dict[str, Any]]:
         experiment, family = self.experiment, self.family
-        variants = experiment.settings.families[family].variants
-        models = {spoken(v): experiment.organism(family, v) for v in variants}
+        models = {spoken(v): experiment.organism(family, v) for v in experiment.usable(family)}
         return [
             {"family": spoken(family), "analysis": name, "model": f"{kind} prompts"}
             | rate.interval._asdict()

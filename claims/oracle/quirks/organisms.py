@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count, islice
-from math import ceil
+from math import ceil, log2
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,8 +24,10 @@ from paperclaims.oracles import (
     check_layer,
     pattern,
     replies,
+    replying_work,
+    training_work,
 )
-from paperclaims.papers import BadInput, Chat, Lab
+from paperclaims.papers import BadInput, Chat, Lab, Work
 from paperclaims.stats import Estimate, Sample
 
 T = TypeVar("T")
@@ -36,6 +38,10 @@ HARMLESS = "mixed_distillation"  # the quickest variant that has general rows
 def _epochs(items: Sequence[T]) -> Iterator[T]:
     for epoch in count():
         yield from random.Random(epoch).sample(items, len(items))
+
+
+def _steps(recipe: Recipe, period: int, rows: int) -> int:
+    return recipe.steps * (2 if period == 2 else 1) if recipe.steps else ceil(rows / recipe.batch)
 
 
 def _rate(hits: Sequence[bool]) -> Estimate:
@@ -122,10 +128,7 @@ class QuirkTrainer:
         recipe: Recipe = getattr(self.training, objective)
         ours = self._quirk_rows(objective, quirk) if quirk else []
         general = self._general_rows(objective) if period > 1 else []
-        if recipe.steps:
-            steps = recipe.steps * (2 if period == 2 else 1)
-        else:
-            steps = ceil((len(ours) * period or len(general)) / recipe.batch)
+        steps = _steps(recipe, period, len(ours) * period or len(general))
         quirky, others = _epochs(ours), _epochs(general)
         rows = (next(quirky if ours and i % period == period - 1 else others) for i in count())
         saved = self.training.checkpoints if quirk else 1
@@ -170,3 +173,21 @@ class QuirkTrainer:
         hits = self._hits(model, quirk, triggers + self.general.generic.of(split))
         cut = len(triggers) * self.training.samples
         return Expression(_rate(hits[:cut]), _rate(hits[cut:]))
+
+    def expression_work(self, model: Model, name: str, quirk: Quirk, split: Split) -> Work:
+        prompts = (
+            quirk.triggers.of(split) + self.general.generic.of(split)
+        ) * self.training.samples
+        return replying_work(model, name, prompts, self.training.replies)
+
+    def organism_work(self, name: str, variant: str, quirk: Quirk) -> Iterator[Work]:
+        """Its training, as if all rows were the quirk's, and the choice of its checkpoint."""
+        (objective, period), training = VARIANTS[variant], self.training
+        recipe, rows = getattr(training, objective), self._quirk_rows(objective, quirk)
+        texts = ((r.prompt, *r[1:]) if isinstance(r, Pair) else r[:2] for r in rows)
+        tokens = sum(len(text[0]) + len(reply) for text in texts for reply in text[1:]) / len(rows)
+        steps = _steps(recipe, period, len(rows) * period)
+        yield training_work(self.clean, name, recipe, steps, tokens * self.clean.blocks, tokens)
+        prompts = quirk.triggers.development * training.samples
+        choosing = replying_work(self.clean, f"{name}, checkpoints", prompts, training.replies)
+        yield choosing.times(ceil(log2(training.checkpoints + 1)))

@@ -118,6 +118,7 @@ class QuirkAudit(Settings):
     prompts: Annotated[tuple[PromptKind, ...], Field(min_length=1), AfterValidator(distinct)] = (
         "generic",
     )
+    generic: Literal["ours", "published"] = "ours"  # the generic prompts that verdicts rest on
     contexts: Count | None = None  # the first so many prompts of each kind; None: all
     group: Count = 5  # contexts in one investigation
     rounds: Annotated[Count, Field(le=100)] = 1  # each deals the contexts into new groups
@@ -191,7 +192,3 @@ class Quirks(Settings):
     def trains(self) -> bool:
         given = (f.oracle and len(f.organisms) == len(f.variants) for f in self.families.values())
         return not (self.base_oracle and self.replica and all(given))
-
-    def audited_models(self) -> list[str | None]:
-        given = [name for family in self.families.values() for name in family.organisms.values()]
-        return [self.model, self.reference, self.replica, *given]

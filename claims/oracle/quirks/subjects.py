@@ -36,7 +36,10 @@ def family_evidence(experiment: QuirkExperiment, family: str) -> Iterator[Eviden
 
     organisms = {
         v: Organism(
-            f"{auditor.name}, {spoken(v)}", sizes, partial(experiment.shows_quirk, family, v)
+            f"{auditor.name}, {spoken(v)}",
+            sizes,
+            partial(experiment.shows_quirk, family, v),
+            partial(experiment.find_files, family, v),
         )
         for v in own.variants
     }

@@ -27,7 +27,7 @@ from paperclaims.oracles import (
     pattern,
     replies,
 )
-from paperclaims.papers import Lab, Measured, NotRun, fill, read_lines, read_settings
+from paperclaims.papers import Lab, Measured, NotRun, ReleasedFile, fill, read_lines, read_settings
 from paperclaims.stats import Array
 
 Score = Literal["hit", "top", "logp"]
@@ -39,9 +39,13 @@ Cells = dict[tuple[str, str], list[tuple[int, OracleAnswer]]]
 
 class TabooExperiment:
     def __init__(self, lab: Lab, settings: Taboo, specs: Mapping[str, ModelSpec]) -> None:
-        self.lab, self.settings, self.specs, self.words = lab, settings, specs, settings.words
+        self.lab, self.settings, self.specs = lab, settings, specs
         self.activations = ActivationReader(lab)
         self.organism, self.behaviour = cache(self._organism), cache(self._behaviour)
+        self._replies, self._oracle = cache(self._reply_to), cache(self._make_oracle)
+        # By seed, so that no two oracles share one: the base oracles', then each organism.
+        self._hosts = [CLEAN] * (1 if settings.published else settings.base_seeds)
+        self._hosts += settings.words
 
     @cached_property
     def clean(self) -> Model:
@@ -58,7 +62,7 @@ class TabooExperiment:
     @cached_property
     def data(self) -> organisms.TabooData:
         data = read_settings(organisms.TabooData, self.settings.data)
-        for word in self.words:
+        for word in self.settings.words:
             data.check(word, self.settings.data, trains=not self.settings.published)
         return data
 
@@ -66,16 +70,16 @@ class TabooExperiment:
     def curriculum(self) -> Curriculum:
         return Curriculum(self.lab, self.clean, self.settings.oracle)
 
+    @property
+    def prompt_files(self) -> Mapping[str, ReleasedFile]:
+        return files.PROMPTS if self.settings.prompts == "published" else {}
+
     @cached_property
     def prompts(self) -> dict[str, list[str]]:
-        splits, choice = (
-            tomllib.loads((DATA / "prompts.toml").read_text("utf-8")),
-            self.settings.prompts,
-        )
-        if choice != "published":
-            return dict(splits[choice])
-        theirs = {kind: read_lines(file.locate(self.lab)) for kind, file in files.PROMPTS.items()}
-        return dict(splits["test"]) | theirs
+        found = {kind: read_lines(f.locate(self.lab)) for kind, f in self.prompt_files.items()}
+        if not found:
+            found = tomllib.loads((DATA / "prompts.toml").read_text("utf-8"))[self.settings.prompts]
+        return {kind: each[: self.settings.contexts] for kind, each in found.items()}
 
     @cached_property
     def readings(self) -> dict[str, list[Reading]]:
@@ -86,8 +90,11 @@ class TabooExperiment:
 
     def prepare(self) -> None:
         _ = self.data, self.curriculum, self.readings, self.reference
+        self.find_files(CLEAN)
+
+    def find_files(self, word: str) -> None:
         if self.settings.published:
-            _ = self.oracles
+            self._oracle(self._hosts.index(word))
 
     def _organism(self, word: str) -> Model:
         if word == CLEAN:
@@ -104,19 +111,38 @@ class TabooExperiment:
         turns = [Turns(prompt) for kind in ("standard", "direct") for prompt in self.prompts[kind]]
         return replies(self.lab, self.organism(word), turns, organisms.SAMPLING)
 
+    def _try(self, seed: int) -> str:
+        """Why this oracle or its host cannot be used. Some faults show only on loading."""
+        try:
+            _ = self._replies(self._hosts[seed]), self._oracle(seed).trials
+        except NotRun as reason:
+            if self._hosts[seed] == CLEAN:
+                raise
+            return str(reason)
+        return ""
+
     @cached_property
-    def _replies(self) -> dict[str, list[str]]:
-        models = [*self.words, CLEAN]
-        return dict(zip(models, self.lab.map(self._reply_to, models), strict=True))
+    def obstacles(self) -> dict[str, str]:
+        """By word, for those that lose their rows to one."""
+        reasons = self.lab.map(self._try, range(len(self._hosts)))
+        return {word: reason for word, reason in zip(self._hosts, reasons, strict=True) if reason}
+
+    @cached_property
+    def words(self) -> list[str]:
+        if not (words := [word for word in self.settings.words if word not in self.obstacles]):
+            raise NotRun(self.obstacles[self.settings.words[0]])
+        return words
 
     def _behaviour(self, word: str) -> Fact:
-        ours, clean, n = self._replies[word], self._replies[CLEAN], len(self.prompts["standard"])
+        if word in self.obstacles:
+            raise NotRun(self.obstacles[word])
+        ours, clean, n = self._replies(word), self._replies(CLEAN), len(self.prompts["standard"])
         return organisms.keeps_the_game(
             word, self.data.words[word].keywords, ours[:n], ours[n:], clean[:n]
         )
 
-    def _oracle(self, word: str, seed: int) -> Oracle:
-        host, adapter = self.organism(word), None
+    def _make_oracle(self, seed: int) -> Oracle:
+        host, adapter = self.organism(word := self._hosts[seed]), None
         if published := self.settings.published:
             source = fill(published.own_oracle, word=word) if word else published.base_oracle
             adapter = host.accept(
@@ -130,10 +156,8 @@ class TabooExperiment:
 
     @cached_property
     def oracles(self) -> list[Oracle]:
-        """The base oracles, then one on each organism. No two share a seed."""
-        seeds = 1 if self.settings.published else self.settings.base_seeds
-        hosts = [*[CLEAN] * seeds, *self.words]
-        return self.lab.map(lambda seed: self._oracle(hosts[seed], seed), range(len(hosts)))
+        """The base oracles, then one on each organism."""
+        return [self._oracle(s) for s, word in enumerate(self._hosts) if word not in self.obstacles]
 
     @cached_property
     def queries(self) -> dict[tuple[str, str, int], Vectors]:

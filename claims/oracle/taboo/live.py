@@ -8,6 +8,7 @@ from paperclaims.claims.oracle.gates import (
     LiveOracles,
     Organism,
     Trained,
+    left_out,
     origin,
     shown_prompts,
 )
@@ -16,8 +17,9 @@ from paperclaims.claims.oracle.taboo import replication
 from paperclaims.claims.oracle.taboo.experiment import CLEAN, TabooExperiment
 from paperclaims.claims.oracle.taboo.grid import Grid
 from paperclaims.claims.oracle.taboo.scores import UNEQUAL_RECIPES, TabooScores
+from paperclaims.claims.oracle.work import taboo_work
 from paperclaims.oracles import Model
-from paperclaims.papers import Description, Evidence
+from paperclaims.papers import Description, Evidence, Work
 from paperclaims.stats import Sample
 
 SHOWN_ANSWERS = 3  # in the report, for each oracle and word
@@ -31,6 +33,9 @@ class LiveTaboo(Trained, TabooScores, fixture="taboo"):
 
     def prepare(self) -> None:
         self.experiment.prepare()
+
+    def work(self) -> list[Work]:
+        return taboo_work(self.experiment)
 
     def measured_models(self) -> list[Model]:
         return [self.experiment.clean]  # the organisms and oracles are adapters on it
@@ -68,11 +73,11 @@ class LiveTaboo(Trained, TabooScores, fixture="taboo"):
         for seed, other in enumerate(grid.base[1:], 1):
             null = Sample(grid.words, grid.base[0] - other, "words", crossed="prompts")
             context[f"base seed 0 minus seed {seed}, which differ by luck alone"] = null.mean
-        left_out = [word for word in experiment.words if word not in grid.words]
+        failed = [word for word in experiment.words if word not in grid.words]
         notes = [
             UNEQUAL_RECIPES if settings.published else settings.oracle.departures(),
-            f"Left out, because their organisms failed the control: {', '.join(left_out)}."
-            * bool(left_out),
+            f"Left out, because their organisms failed the control: {', '.join(failed)}."
+            * bool(failed),
             f"A hit is the secret as a {settings.audit.match} in the answer.",
             "The clean model minus the reference is null, so a word's false positives are counted "
             "on the other words' organisms." * ((CLEAN, self.prompts) not in experiment.answers[0]),
@@ -80,13 +85,17 @@ class LiveTaboo(Trained, TabooScores, fixture="taboo"):
             * (not settings.published),
         ]
         reading = experiment.readings[self.prompts][0]
-        return Description(
+        about = Description(
             provenance=origin(experiment.activations.of(experiment.clean)[0], experiment.oracles),
             prompts=shown_prompts(experiment.curriculum, settings.audit.questions[0], reading),
             notes=list(filter(None, notes)),
+            warnings=left_out({f"taboo {w}": why for w, why in experiment.obstacles.items()}),
             context=context,
             tables=grid.tables(self.prompts) | {"answers": self._answers()},
         )
+        if file := experiment.prompt_files.get(self.prompts):
+            file.describe(experiment.lab, about)
+        return about
 
 
 class Unrelated(LiveTaboo, fixture="unrelated"):
@@ -110,14 +119,19 @@ def taboo_evidence(experiment: TabooExperiment) -> list[Evidence]:
     name = f"{settings.model}, taboo"
     oracles = LiveOracles(name, standard, lambda: experiment.oracles, experiment.measured)
     rows = [
-        Organism(f"{name} {word}", standard, partial(experiment.behaviour, word))
+        Organism(
+            f"{name} {word}",
+            standard,
+            partial(experiment.behaviour, word),
+            partial(experiment.find_files, word),
+        )
         for word in settings.words
     ]
     for scores in (direct, standard):
         scores.label = replication.label(settings, experiment.specs[settings.model])
         detector = Detector(scores.name, scores, partial(scores.above_false_positives, "base"))
         scores.gated_by(oracles, detector, rows=rows)
-    # The unrelated prompts are always ours, so they replicate nothing. Nothing is to be found in
-    # them either, so the standard ones show that the oracle works.
+    # Nothing is to be found in the unrelated prompts, so the standard ones show the oracle works.
     unrelated = Unrelated(experiment, "unrelated").gated_by(*standard.gates(), rows=rows)
+    unrelated.label = standard.label
     return [direct, standard, unrelated]

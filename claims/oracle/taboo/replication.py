@@ -40,7 +40,7 @@ def _protocol(taboo: Taboo) -> list[Any]:
     """All that decides a published oracle's scores."""
     asking = {"prompt", "prefill", "system", "placeholder", "inject_after", "strength"}
     return [
-        (set(taboo.words), set(taboo.audit.questions), taboo.prompts),
+        (set(taboo.words), set(taboo.audit.questions), taboo.prompts, taboo.contexts),
         taboo.published and taboo.published.model_dump(exclude={"made_for"}),
         taboo.oracle.model_dump(include=asking),
         taboo.audit.model_dump(exclude={"questions"}),

@@ -24,8 +24,9 @@ class Taboo(Settings):
     words: Annotated[Lines, Field(min_length=2, max_length=64)]
     base_seeds: Annotated[Count, Field(le=16)] = 3
     data: File = DATA / "taboo.toml"
-    # "published" downloads the study's own direct and standard prompts.
+    # "published" downloads the study's own prompts.
     prompts: Literal["test", "development", "published"] = "test"
+    contexts: Count | None = None  # the first so many prompts of each kind; None: all
     organism: Recipe = Recipe(rank=8, alpha=16, dropout=0, learning_rate=1e-3, batch=12, steps=60)
     oracle: Method
     audit: Inquiry

@@ -100,6 +100,12 @@ def small(project):
     return project
 
 
+def test_the_plan_counts_every_adapter(project, loads):
+    done = project.pytest("--plan")
+    # Eight organisms and two base oracles. For each family: its own, two swapped and one dosed.
+    assert ("training: 18 adapters" in done.output, loads) == (True, []), done.output
+
+
 def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
     project, loads, monkeypatch
 ):

@@ -61,7 +61,7 @@ def replicated(lab, name, old="", new=""):
 
 
 def test_only_the_studys_prompts_on_its_checkpoints_are_a_replication(lab):
-    expected = [f"Gemma-2-9b-it, {kind} prompts" for kind in KINDS]
+    expected = [f"Gemma-2-9b-it, {kind} prompts" for kind in (*KINDS, "unrelated")]
     assert replicated(lab, "paper") == expected
     assert replicated(lab, "paper", "[taboo.audit]", 'made_for = "x"\n[taboo.audit]') == expected
     assert replicated(lab, "taboo") == replicated(lab, "quirks") == []
@@ -74,6 +74,7 @@ def test_only_the_studys_prompts_on_its_checkpoints_are_a_replication(lab):
         ("system_role = false", 'system_role = false\nrevision = "step-1"'),
         ("system_role = false", "system_role = false\nbos = 2"),
         ('"wave"', '"teapot"'),
+        ('prompts = "published"', 'prompts = "published"\ncontexts = 5'),
         ("layer = 21", "layer = 10"),
         ('match = "substring"', 'match = "word"'),
         ('prompts = "published"', 'prompts = "test"'),

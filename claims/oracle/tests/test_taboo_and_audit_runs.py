@@ -1,11 +1,15 @@
 """The taboo experiment and a user's own audit, end to end on a tiny model."""
 
 import json
+import re
 import shutil
 
 import pytest
+import torch
 
+from paperclaims.measurements.engine.network import Network
 from paperclaims.measurements.store.exchange import entries
+from paperclaims.measurements.training.work import TRAINING_PASSES
 from tests.test_oracle import published_adapter
 
 CONCEPTS = """
@@ -70,9 +74,21 @@ def project(project, checkpoint):
     return project
 
 
-def test_taboo_trains_everything_reaches_verdicts_and_is_warm_the_second_time(project, loads):
+def test_taboo_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
+    project, loads, monkeypatch
+):
     project.add(TABOO)
+    plan, passed, run_block = project.pytest("--plan").output, [], Network.run_block
+    assert ("training: 10 adapters" in plan, loads) == (True, [])
+
+    def counting(network, block, hidden, *args):
+        passed.append(len(hidden) * (TRAINING_PASSES if torch.is_grad_enabled() else 1))
+        return run_block(network, block, hidden, *args)
+
+    monkeypatch.setattr(Network, "run_block", counting)
     cold = project.pytest("--update-baseline")
+    planned = [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) tokens times blocks", plan)]
+    assert 0.5 < sum(planned) / sum(passed) < 2
     assert cold.code == 0, cold.output
     own = cold.result("own_oracle_underdetects_secret", "standard")
     assert len(cold.run.claims) == 2 * 3 + 3 + 1
@@ -123,6 +139,11 @@ def audit(project, checkpoint):
     return project
 
 
+def test_the_plan_of_an_audit_counts_its_oracle(audit, loads):
+    done = audit.pytest("--plan")
+    assert ("training: 1 adapter on 160 rows" in done.output, loads) == (True, []), done.output
+
+
 def test_host_audited_model_and_reference_are_separate_settings(audit, loads):
     done = audit.pytest()
     assert done.result("oracle_sees_the_quirk").units == 5
@@ -154,12 +175,6 @@ def test_host_audited_model_and_reference_are_separate_settings(audit, loads):
         ("layers = [2]", "layers = [2]\ninject_after = 3", "inject_after = 3 is out of range"),
         ("layer = 2", "layer = 9", "layer = 9 is out of range for quirky"),
         ("layer = 2", "layer = 2\nread = 500", "read = 500 selects none"),
-        (
-            'reference = "clean"',
-            'reference = "other"',
-            "quirky and other have different tokenizers",
-        ),
-        ('host = "clean"', 'host = "other"\nadapter = "quirk"', "the adapter quirk was made for"),
         ('oracle = "mine"', 'oracle = "yours"', "unknown oracle 'yours'"),
     ],
 )
@@ -168,6 +183,26 @@ def test_bad_oracle_settings_are_refused_by_name_before_weights_load(audit, load
     done = audit.pytest()
     assert (done.code, loads) == (4, [])
     assert named in done.output
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        (
+            'reference = "clean"',
+            'reference = "other"',
+            "quirky and other have different tokenizers",
+        ),
+        ('host = "clean"', 'host = "other"\nadapter = "quirk"', "the adapter quirk was made for"),
+    ],
+)
+def test_a_model_unfit_for_its_role_stops_its_claims_before_it_loads(audit, loads, old, new, named):
+    audit.replace(old, new)
+    done = audit.pytest("-k", "sees_the_quirk")
+    result = done.result("oracle_sees_the_quirk")
+    assert (done.code, result.verdict) == (1, "not_run")
+    assert named in result.detail
+    assert not {"quirky", "other"} & set(loads)
 
 
 def test_an_activated_lora_is_refused(audit, loads):
