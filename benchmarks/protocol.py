@@ -45,12 +45,12 @@ class Trial:
         self, contender: Loop, work: Work, ours: list[Any], sample: int, tolerance: float
     ) -> None:
         self.contender, self.work, self.ours, self.tolerance = contender, work, ours, tolerance
-        self.model, self.tokens = contender.model, list(work.reverse.tokens)
-        half = len(work.matched.prompts) // 2
+        self.model, self.tokens = contender.model, list(work.reverse.fields["tokens"])
+        half = len(work.matched.inputs) // 2
         pairs = min(sample * contender.sample_factor // 2 if contender.batched else 2, half)
         self.chosen = [*range(pairs), *range(half, half + pairs)]
-        self.ids = self._tensor([work.matched.prompts[i] for i in self.chosen])
-        self.rows = [work.reverse.prompts.index(work.matched.prompts[i]) for i in self.chosen]
+        self.ids = self._tensor([work.matched.inputs[i] for i in self.chosen])
+        self.rows = [work.reverse.inputs.index(work.matched.inputs[i]) for i in self.chosen]
         self.meter = Meter(getattr(contender, "counted", self.model))
         contender.clean(self.ids[:2])  # warms it up
         sizes = [max(len(self.ids) // part, 2) for part in (1, 2, 4)] if contender.batched else [1]
@@ -103,7 +103,7 @@ class Trial:
         )
         wanted, prompt = (
             self._tensor([targets[i] for i in scored]),
-            self._tensor(self.work.forward.prompts[0]),
+            self._tensor(self.work.forward.inputs[0]),
         )
 
         def stage() -> Tensor:
@@ -147,8 +147,8 @@ def _ours(network: Network, requests: Sequence[Request]) -> tuple[Cost, list[Any
 
 def _fewer_pairs(patches: Patches, pairs: int, blocks: Sequence[int]) -> list[Patches]:
     """Matched and permuted patches among the first `pairs` pairs."""
-    half, n = len(patches.prompts) // 2, 2 * pairs
-    prompts = [*patches.prompts[:pairs], *patches.prompts[half : half + pairs]]
+    half, n = len(patches.inputs) // 2, 2 * pairs
+    prompts = [*patches.inputs[:pairs], *patches.inputs[half : half + pairs]]
     orders = ([((i + shift) % n, (i + pairs) % n) for i in range(n)] for shift in (0, 1))
     return [replace(patches, prompts=prompts, pairs=order, blocks=blocks) for order in orders]
 
@@ -168,7 +168,7 @@ def compare(
     name: str, network: Network, work: Work, contenders: Sequence[Callable[[], Loop]], sample: int
 ) -> tuple[Cost, list[Any]]:
     """Prints its rows, and returns our cost and answers."""
-    depth, count = len(network.blocks), len(work.matched.prompts)
+    depth, count = len(network.blocks), len(work.matched.inputs)
     ours, values = _whole(network, work)
     operations = 2 * ours.work * sum(p.numel() for p in network.blocks[0].parameters())
     rate = best_matrix_rate(network.device.type, network.dtype)
@@ -187,12 +187,12 @@ def compare(
     tolerance = 2e-3 if network.dtype == torch.float32 else 1.0
     for build in contenders:
         trial = Trial(build(), work, values, sample, tolerance)
-        prompts = sum(map(len, work.reverse.prompts)) / trial.ids.shape[1]
+        prompts = sum(map(len, work.reverse.inputs)) / trial.ids.shape[1]
         # The paper's schedule reads every prompt twice, and the patched ones a third time.
         reading = trial.read * (prompts if trial.contender.batched else 2 * prompts + count)
         matched = values[3].reshape(len(work.matched.blocks), count, -1)[:, trial.chosen]
         patching = trial.patches(work.matched.blocks, matched) * (2 * count)
-        forward = trial.forward() * len(work.forward.prompts)
+        forward = trial.forward() * len(work.forward.inputs)
         _report(f"{name}, whole protocol", trial, reading + forward + patching, ours)
 
         # Cost is linear in the block, so two blocks as far from either end stand for them all.
