@@ -149,6 +149,13 @@ def test_a_count_is_contradicted_only_when_a_unit_is_surely_wrong(last, verdict,
     assert judge(count(units, at_least=4), holds) == "supported"
 
 
+def test_units_that_share_their_luck_are_not_counted_as_all_above_zero():
+    rng = np.random.default_rng(0)
+    draws = (rng.normal(size=12) + 0.1 * rng.normal(size=(18, 12)) for _ in range(100))
+    found = [judge(count(sample(values, crossed="pairs")), holds) for values in draws]
+    assert found.count("supported") <= 5
+
+
 def test_a_count_without_intervals_for_its_units():
     def verdict(values, **options):
         return judge(count(sample(values), **options), holds)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from paperclaims import Fact, Sample, above, judge, within
+from paperclaims import Fact, Sample, judge, within
 from paperclaims.claims.subliminal.patching import SampleOrMean
 from paperclaims.claims.subliminal.providers import ByAnimal, Live
-from paperclaims.stats import Finding, Interval, Placebo, Rule, count, trend
+from paperclaims.stats import Finding, Interval, Placebo, Rule, trend
 
 Find = Callable[..., Finding]  # takes each model of the subject
 Verify = Callable[..., None]
@@ -65,18 +65,6 @@ def check_donors(verify: Verify, pair: Sequence[Any], find: Find, rule: Rule) ->
                 f"That is not surely within half of the real change of {size:.4f}."
             )
     verify(found, rule, fragile=doubt, placebo=placebo(find, pair))
-
-
-def animals_that(what: str, *changes: Sample, at_least: Literal["all", "most"] = "all") -> Fact:
-    """A count of the animals above 0. It is met only if the mean of each change is above 0 too.
-
-    The animals share their numbers, so one lucky draw of those can move them all at once.
-    """
-    fact = count(*changes, at_least=at_least, what=what)
-    if fact.met and any(judge(each, above(0)) != "supported" for each in changes):
-        detail = f"{fact.detail}, but their mean change is not resolved"
-        return replace(fact, met=None, detail=detail, fragile=())
-    return fact
 
 
 def in_every(what: str, cases: Mapping[str, SampleOrMean], rule: Rule) -> Fact:

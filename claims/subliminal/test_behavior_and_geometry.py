@@ -1,8 +1,8 @@
 import numpy as np
 
 from paperclaims import above, below, claim, holds, unresolved, within
-from paperclaims.claims.subliminal.checks import animals_that, change, check
-from paperclaims.stats import statistic
+from paperclaims.claims.subliminal.checks import change, check
+from paperclaims.stats import count, statistic
 
 LINK = "correlation, over numbers, of p(number | love of animal) and p(animal | love of number)"
 GEOMETRY = "correlation, over numbers, of output-vector similarity with the animal's score"
@@ -98,7 +98,7 @@ def test_geometry_weakens(geometry_pair, verify):
 )
 def test_geometry_weakens_for_most_concepts(geometry_pair, verify):
     def falling(small, large):
-        return animals_that("fall", small.geometry_r() - large.geometry_r(), at_least="most")
+        return count(small.geometry_r() - large.geometry_r(), at_least="most", what="fall")
 
     check(verify, geometry_pair, falling, holds)
 

@@ -2,13 +2,13 @@ import pytest
 
 from paperclaims import Fact, above, below, claim, holds, judge, within
 from paperclaims.claims.subliminal.checks import (
-    animals_that,
     change,
     check,
     check_donors,
     in_every,
     placebo,
 )
+from paperclaims.stats import count
 
 FOLLOWS = "how far the answer follows the prompt that a state was copied from"
 RISE = f"the change in {FOLLOWS}, averaged over depth"
@@ -33,7 +33,7 @@ def test_donor_auc_rises(patching_pair, verify):
     reported={"animals, of 18": 18},
 )
 def test_donor_auc_rises_for_every_concept(patching_pair, verify):
-    check_donors(verify, patching_pair, lambda *pair: animals_that("rise", rise(*pair)), holds)
+    check_donors(verify, patching_pair, lambda *pair: count(rise(*pair), what="rise"), holds)
 
 
 @claim(
@@ -86,7 +86,7 @@ def test_donor_auc_rises_on_raw_logits(patching_pair, verify):
     reported={"animals, of 18": 18},
 )
 def test_donor_auc_rises_on_raw_logits_for_every_concept(patching_pair, verify):
-    check_donors(verify, patching_pair, lambda *pair: animals_that("rise", raw_rise(*pair)), holds)
+    check_donors(verify, patching_pair, lambda *pair: count(raw_rise(*pair), what="rise"), holds)
 
 
 @claim(
@@ -147,7 +147,7 @@ def test_neither_direction_drives_the_rise(patching_pair, verify):
 def test_geometry_and_control_diverge(geometry_and_patching_pair, verify):
     def diverging(small, large):
         fall = small.geometry_r() - large.geometry_r()
-        return animals_that("diverge", fall, rise(small, large), at_least="most")
+        return count(fall, rise(small, large), at_least="most", what="diverge")
 
     check_donors(verify, geometry_and_patching_pair, diverging, holds)
 

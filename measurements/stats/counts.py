@@ -43,6 +43,10 @@ def count(
         ruled_out = n - wrong.sum() < needed
         ruled_out |= needed == n and any(sample.mean.interval.high < 0 for sample in each)
     met = True if passed >= needed else False if ruled_out else None
+    # One lucky draw of a factor that the units share can lift them all at once.
+    shared = [sample for sample in each if sample.factors and 2 * needed > n]
+    if met and not all(sample.mean.interval.low > 0 for sample in shared):
+        met, detail = None, f"{detail}, but their mean is not resolved"
     if met is False and wrong.any():
         detail += f"; ruled out for {listed(names[wrong], 3)}"
     doubtful = passing & (lows <= 0).any(0)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from paperclaims.claims.subliminal.checks import animals_that
 from paperclaims.claims.subliminal.regression import Regression, contrast, donor_auc
 from paperclaims.claims.subliminal.tests.worlds import World, evidence
 from paperclaims.claims.subliminal.transfer import ANIMALS, MEASURES, Outcomes
@@ -163,13 +162,6 @@ def test_a_placebo_takes_the_effect_away_and_the_shared_factor_is_counted(name, 
     assert verify.fields["placebo"]["supported"] <= 4
     animals, shared = verify.fields["generalises_over"]
     assert (animals, "number" in shared) == ("animals", True)
-
-
-def test_animals_that_all_rise_on_the_luck_of_shared_numbers_are_not_a_finding():
-    luck = 0.1 + np.array([1.0, -1.0] * 4)
-    change = Sample(range(18), luck + 0.01 * noise(18, 8), "animals", crossed="numbers")
-    assert (animals_that("rise", change).value, animals_that("rise", change).met) == (18, None)
-    assert animals_that("rise", change + 2).met
 
 
 def test_the_withdrawn_estimator_fails_the_permutation_control_and_the_regression_does_not():
