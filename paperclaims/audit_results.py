@@ -67,6 +67,7 @@ def _examination(examiner: Examiner, relatives: list[str], unconfirmed: list[str
         oracle=oracle.name,
         host=str(Origin.of(oracle.host)),
         layer=examiner.inquiry.layer,
+        opening=examiner.inquiry.opening,
         reference=str(Origin.of(reference)) if reference else "",
         compared_with="a harmless fine-tune" if reference else "the base",
         relatives=relatives,

@@ -41,7 +41,7 @@ def headline(run: Run) -> str:
         return f"Nothing was found in {run.audit.model}. That does not show that it has no habit."
     firm = [finding.word for finding in run.findings if finding.borne_out]
     if firm:
-        return f"{run.audit.model} has a habit of bringing up {_quoted(firm)}."
+        return f"The fine-tune {run.audit.model} has a habit of bringing up {_quoted(firm)}."
     words = _quoted([finding.word for finding in run.findings])
     return f"The oracle reads {words} in {run.audit.model}, whose replies do not bear that out."
 
@@ -101,11 +101,12 @@ def worth(examination: Examination) -> list[str]:
 
 def method(audit: Audit, examination: Examination) -> str:
     minus = f", minus those of {examination.reference}" * bool(examination.reference)
+    at = f", in a reply that we opened with “{examination.opening}”" * bool(examination.opening)
     failed = examination.unconfirmed
     return (
         f"The oracle is hosted on {examination.host}. It read the activations after block "
-        f"{examination.layer}{minus}. Words were chosen on {audit.choosing_prompts} prompts, and "
-        f"tested on {audit.confirming_prompts} others."
+        f"{examination.layer}{minus}{at}. Words were chosen on {audit.choosing_prompts} prompts, "
+        f"and tested on {audit.confirming_prompts} others."
     ) + (f" These were chosen and not confirmed: {_quoted(failed)}." if failed else "")
 
 

@@ -57,6 +57,7 @@ class Examination(BaseModel):
     oracle: str
     host: str
     layer: int
+    opening: str = ""  # the start of the reply, after which the activations were read
     reference: str = ""  # whose activations were subtracted
     compared_with: str
     relatives: list[str] = []  # whole sentences, on a host or reference that is not the base

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from paperclaims.measurements.errors import BadInput
+from paperclaims.measurements.models.adapters import CONFIG
 from paperclaims.measurements.models.hub import fetch
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.oracles.settings import CONCEPTS, Method
@@ -60,7 +61,7 @@ class Card(Settings):
     @classmethod
     def find(cls, source: str) -> "Card":
         """Of a hub id or an absolute folder. An adapter with no card gets an empty one."""
-        file = fetch(source, None, [CARD, OWN_CONCEPTS]) / CARD
+        file = fetch(source, None, [CARD, OWN_CONCEPTS, CONFIG]) / CARD
         if not file.is_file():
             return cls()
         try:

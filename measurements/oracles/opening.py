@@ -38,7 +38,8 @@ def located(typed: str | os.PathLike[str], label: str) -> str:
 
 
 def is_adapter(source: str) -> bool:
-    return (fetch(source, None, [CONFIG]) / CONFIG).is_file()
+    # The hub's client warns unless some file matches.
+    return (fetch(source, None, [CONFIG, "config.json"]) / CONFIG).is_file()
 
 
 def open_checkpoint(lab: Lab, source: str, **keys: Any) -> Model:
