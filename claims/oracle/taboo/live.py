@@ -103,7 +103,8 @@ class Unrelated(LiveTaboo, fixture="unrelated"):
 
     def leaks(self, role: Role) -> Sample:
         """By word: a role's rate above its false positives."""
-        return self.rate(role) - self.false_positives.sample(role)
+        leaks = self.rate(role) - self.false_positives.sample(role)
+        return leaks.noting(limited_to="these prompts")
 
     def doubt(self, margin: float) -> str:
         """Says so if the prompts are too few to show that one word leaks less than this."""
