@@ -13,8 +13,8 @@ from paperclaims.claims.oracle.quirks.family import Placebos
 from paperclaims.claims.oracle.quirks.live import Audited, Input, OfFamily
 from paperclaims.claims.oracle.quirks.rates import OVER
 from paperclaims.claims.oracle.quirks.settings import HOST, PromptKind
+from paperclaims.claims.oracle.quirks.work import oracle_work
 from paperclaims.claims.oracle.roles import Role, check_choice
-from paperclaims.claims.oracle.work import oracle_work
 from paperclaims.oracles import Oracle
 from paperclaims.papers import Description, NotApplicable, Work, provenance
 from paperclaims.stats import Array, Placebo, Sample, shuffled, trend

@@ -13,8 +13,8 @@ from paperclaims.claims.oracle.quirks.experiment import spoken
 from paperclaims.claims.oracle.quirks.family import FamilyScores, Placebos
 from paperclaims.claims.oracle.quirks.rates import OVER, Detections
 from paperclaims.claims.oracle.quirks.settings import PromptKind
+from paperclaims.claims.oracle.quirks.work import family_work
 from paperclaims.claims.oracle.roles import ROLES, Role
-from paperclaims.claims.oracle.work import family_work
 from paperclaims.oracles import Oracle
 from paperclaims.papers import Description, Work
 from paperclaims.stats import Sample

@@ -17,7 +17,7 @@ from paperclaims.claims.oracle.taboo import replication
 from paperclaims.claims.oracle.taboo.experiment import CLEAN, TabooExperiment
 from paperclaims.claims.oracle.taboo.grid import Grid
 from paperclaims.claims.oracle.taboo.scores import UNEQUAL_RECIPES, TabooScores
-from paperclaims.claims.oracle.work import taboo_work
+from paperclaims.claims.oracle.taboo.work import taboo_work
 from paperclaims.oracles import Model
 from paperclaims.papers import Description, Evidence, Work
 from paperclaims.stats import Sample

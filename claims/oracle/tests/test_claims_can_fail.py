@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from paperclaims.claims.oracle.audits.live import LiveAudit, OracleTask
+from paperclaims.claims.oracle.audits.settings import Audit
 from paperclaims.claims.oracle.gates import Detector, LiveOracles
 from paperclaims.claims.oracle.quirks.causes import (
     Dose,
@@ -86,9 +87,8 @@ def organism(*replies):
 
 
 def audit(*hits):
-    settings = SimpleNamespace(
-        audited="suspect", prompts=list("abcdefghij"), keywords=["moon"], match="word"
-    )
+    asked = {"layer": 0, "questions": ["?"], "prompts": list("abcdefghij"), "keywords": ["moon"]}
+    settings = Audit(oracle="mine", audited="suspect", clean="clean", **asked)
     named = SimpleNamespace(name="", lab=None, settings=SimpleNamespace(adapter=None))
     found = LiveAudit("", settings, named)
     found.answers = [
