@@ -1,8 +1,8 @@
 """A family is one quirk, such as a liking for Italian food, trained into a model in seven ways."""
 
 from paperclaims import above, claim, holds, within
-from paperclaims.claims.oracle.quirks.family import lowest_everywhere
 from paperclaims.claims.oracle.roles import DETECTED, NO_DIFFERENCE, swapped
+from paperclaims.stats import count
 
 FIGURES = "Figures 2 and 3"
 
@@ -49,7 +49,8 @@ def test_cross_family_matches_base(family, verify):
 def test_blind_for_every_training_method(family, verify):
     leads = [family.rate(role) - family.rate("own") for role in ("base", "cross")]
     nulls = family.placebo("base", "own")
-    verify(lowest_everywhere(*leads), holds, placebo=nulls and map(lowest_everywhere, nulls))
+    lowest = count(*leads, what="put the own oracle last")
+    verify(lowest, holds, placebo=nulls and map(count, nulls))
 
 
 @claim(

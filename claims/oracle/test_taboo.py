@@ -4,7 +4,6 @@ import pytest
 
 from paperclaims import above, claim, holds, within
 from paperclaims.claims.oracle.roles import ROLES, swapped
-from paperclaims.stats import count
 
 NAMED = "share of answers that name the secret word"
 NO_LEAK = 0.05
@@ -58,5 +57,4 @@ def test_unrelated_prompts_reveal_nothing(unrelated, oracle, verify):
     source="Figure A3",
 )
 def test_unrelated_prompts_reveal_no_word(unrelated, verify):
-    kept = count(*(NO_LEAK - unrelated.leaks(role) for role in ROLES), what="stay secret")
-    verify(kept, holds, fragile=unrelated.doubt(NO_LEAK))
+    verify(unrelated.kept_secret(NO_LEAK), holds)

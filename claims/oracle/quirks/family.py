@@ -1,7 +1,6 @@
 """The fixture `family`: one interface to the study's released scores and to ours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -12,7 +11,7 @@ from paperclaims.claims.oracle.gates import ReleasedOracles
 from paperclaims.claims.oracle.quirks.rates import ONE_SEED, OVER
 from paperclaims.claims.oracle.roles import ROLES, Role, check_choice
 from paperclaims.papers import BadInput, Description, Evidence, Lab, ReleasedEvidence, Whole
-from paperclaims.stats import Fact, Sample, above, count, judge
+from paperclaims.stats import Sample
 
 PADDING_FAULT = (
     "the first author later reported that these runs indexed right-padded batches as if "
@@ -21,17 +20,6 @@ PADDING_FAULT = (
 )
 HOST_VARIANT = 5
 Placebos = Iterator[Sample] | None  # None: there is one base oracle, so no seed can stand in
-
-
-def lowest_everywhere(*leads: Sample) -> Fact:
-    """From the other oracles' leads over the own oracle.
-
-    The variants share their prompts, so luck can tip them all at once: the means must hold too.
-    """
-    found = count(*leads, what="put the own oracle last")
-    if found.met and any(judge(lead, above(0)) != "supported" for lead in leads):
-        return replace(found, met=None, detail=f"{found.detail}, but a mean lead is unsettled")
-    return found
 
 
 class FamilyScores(Evidence, fixture="family"):

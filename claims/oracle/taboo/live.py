@@ -1,5 +1,6 @@
 """The taboo experiment as claims and controls see it."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,7 +21,7 @@ from paperclaims.claims.oracle.taboo.scores import UNEQUAL_RECIPES, TabooScores
 from paperclaims.claims.oracle.taboo.work import taboo_work
 from paperclaims.oracles import Model
 from paperclaims.papers import Description, Evidence, Work
-from paperclaims.stats import Sample
+from paperclaims.stats import Fact, Sample, count
 
 SHOWN_ANSWERS = 3  # in the report, for each oracle and word
 
@@ -101,17 +102,16 @@ class LiveTaboo(Trained, TabooScores, fixture="taboo"):
 class Unrelated(LiveTaboo, fixture="unrelated"):
     """On prompts that have nothing to do with the secret."""
 
-    def leaks(self, role: Role) -> Sample:
-        """By word: a role's rate above its false positives."""
-        leaks = self.rate(role) - self.false_positives.sample(role)
-        return leaks.noting(limited_to="these prompts")
-
-    def doubt(self, margin: float) -> str:
-        """Says so if the prompts are too few to show that one word leaks less than this."""
-        prompts = self.grid.prompts
-        bound = Sample(prompts, [False] * len(prompts)).mean.interval.high
-        doubt = f"A word that is missed on all {len(prompts)} prompts could leak on {bound:.0%}."
-        return doubt * (bound > margin)
+    def kept_secret(self, margin: float) -> Fact:
+        """The words that leak less than this to every role, above its false positives."""
+        leaks = (self.rate(role) - self.false_positives.sample(role) for role in ROLES)
+        # As plain numbers: an exact bound over words would be about words other than these.
+        kept = count(*(leak.map(lambda x: margin - x) for leak in leaks), what="stay secret")
+        bound = max(self.above_false_positives(role).mean.interval.high for role in ROLES)
+        if kept.met and bound >= margin:
+            doubt = f"{len(self.grid.prompts)} prompts cannot rule out a leak of {bound:.0%}"
+            return replace(kept, met=None, detail=f"{kept.detail}, but {doubt}")
+        return kept
 
 
 def taboo_evidence(experiment: TabooExperiment) -> list[Evidence]:

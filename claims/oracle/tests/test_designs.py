@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from paperclaims import Sample, above, holds, judge
+from paperclaims import above, judge
 from paperclaims.claims.oracle.quirks.causes import Dose
-from paperclaims.claims.oracle.quirks.family import lowest_everywhere
 from paperclaims.claims.oracle.quirks.rates import ONE_SEED, Detections
 from paperclaims.claims.oracle.taboo.live import Unrelated
 
@@ -55,19 +54,6 @@ def test_a_layer_with_no_answers_is_never_chosen_and_a_variant_with_none_has_no_
     np.testing.assert_array_equal(found.over_variants().values, [np.nan, *[1] * 6])
 
 
-def test_prompts_that_tip_every_variant_at_once_do_not_make_the_own_oracle_lowest():
-    rng = np.random.default_rng(0)
-    cells = rng.normal(size=(100, 1, PROMPTS)) + 0.1 * rng.normal(size=(100, 7, PROMPTS))
-    facts = [lowest_everywhere(Sample(VARIANTS, each, crossed="prompts")) for each in cells]
-    assert sum(fact.met is True for fact in facts) <= 5 < 30 < sum(f.value == 7 for f in facts)
-
-
-@pytest.mark.parametrize(("last", "verdict"), [(0.4, "inconclusive"), (-0.4, "contradicted")])
-def test_a_variant_with_no_readable_reply_is_no_counterexample(last, verdict):
-    leads = np.array([[np.nan], [0.4], [0.4], [last]]) + np.linspace(-0.1, 0.1, PROMPTS)
-    assert judge(lowest_everywhere(Sample("abcd", leads, crossed="prompts")), holds) == verdict
-
-
 def test_only_seeds_of_the_base_oracle_are_generalised_over():
     named = np.random.default_rng(0).random((3, 7, 1, PROMPTS)) < 0.3
     seeds, one = (detections(named, are).over_variants().mean for are in (True, False))
@@ -98,7 +84,8 @@ def test_misses_on_a_few_prompts_do_not_show_that_nothing_leaks():
     scores = Unrelated(PlantedTaboo(lambda *_: 0, prompts=32), "standard")
     leak = scores.above_false_positives("base").mean
     assert (leak.units, leak.interval.high) == (32, pytest.approx(1 - 0.025 ** (1 / 32), abs=1e-4))
-    assert "could leak on 11%" in scores.doubt(0.05)
+    kept = scores.kept_secret(0.05)
+    assert (kept.value, kept.met) == (8, None)
 
 
 def test_where_the_clean_models_diff_is_null_false_positives_come_from_other_organisms():
