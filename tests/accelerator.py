@@ -62,7 +62,7 @@ def run(op, *args, **options):
     if op is aten.mm.dtype:  # which the CPU lacks: half-precision factors, summed in float32
         assert args[0].dtype == args[1].dtype != args[2]
         return to_device(to_host(args[0]).to(args[2]) @ to_host(args[1]).to(args[2]))
-    if op is aten.remainder.Tensor:  # torch hands over a scalar, which this one will not take back
+    if op.overloadpacket is aten.remainder:  # torch hands it a scalar that it will not take back
         args = args[0], torch.as_tensor(args[1])
     given = {}
 
