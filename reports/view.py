@@ -119,6 +119,14 @@ class Paper:
                 if results := [result for claim in claims for result in claim.on(kind)]:
                     where = self.name_of(kind) + _models_of(results) * (not ours)
                     lines.append(f"{opening} {where}: {wording.tally(results)}")
+        refuted = [
+            claim.lead.statement
+            for claim in self.claims
+            for result in claim.on("replication") + claim.on("reanalysis")
+            if result.verdict == "contradicted" and not result.ours
+        ]
+        # On the paper's own evidence these matter most, and may not be among its main claims.
+        lines += [f"Contradicted: {statement}." for statement in list(dict.fromkeys(refuted))[:3]]
         again = (r.measured for claim in self.claims for r in claim.on("replication"))
         if self.info.replicable and not any(again):
             lines.append("Nothing here was measured again on the paper's own models.")

@@ -47,8 +47,12 @@ class OnHeads(Answers):
             raise NotApplicable(f"it is about heads of GPT-2, and {self.name} has another shape")
         return super().drawn
 
+    @cached_property
+    def task(self) -> Answers:
+        return Answers(self.model.for_claim(), self.settings)
+
     def gates(self) -> list[Evidence]:
-        return [*super().gates(), Answers(self.model.for_claim(), self.settings)]
+        return [*super().gates(), self.task]
 
 
 class Paths(OnHeads, fixture="ioi_paths"):
@@ -75,7 +79,7 @@ class Paths(OnHeads, fixture="ioi_paths"):
         met = False if "contradicted" in verdicts else verdicts == {"supported"} or None
         points = {name: float(margin.values.mean()) for name, margin in leads.items()}
         least = min(points.values())
-        detail = f"the weakest leads head {rival[0]}.{rival[1]} by {least:+.1%} of the effect"
+        detail = f"each leads the best other head by at least {least:+.1%} of the effect"
         return Fact(met, least, detail, effects.shape[-1], points)
 
     def describe(self) -> Description:

@@ -1,6 +1,7 @@
 """The paper's sentences and circuit. README.md has the credit for data/stimuli.json."""
 
 import json
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Annotated
@@ -27,8 +28,9 @@ class Sentences:
     """One of each form, then another of each. Words are one token, so a form's sentences align."""
 
     def __init__(self, chat: Chat, options: Options, count: int) -> None:
+        tokens = cache(chat.tokens)
         names, places, objects = (
-            [word for word in STIMULI[kind] if len(chat.tokens(f" {word}")) == 1]
+            [word for word in STIMULI[kind] if len(tokens(f" {word}")) == 1]
             for kind in ("names", "places", "objects")
         )
         if len(names) < 10 or not (places and objects):
@@ -40,7 +42,7 @@ class Sentences:
             form = form.replace("[OBJECT]", rng.choice(objects)).removesuffix(" [A]")
             form = form.replace("[A]", "{}").replace("[B]", "{}")
             texts += [form.format(*([a, b] if swapped else [b, a]), b), form.format(*others)]
-            self.names.append([chat.tokens(f" {name}")[0] for name in (a, b)])
+            self.names.append([tokens(f" {name}")[0] for name in (a, b)])
         ids = [chat.encode_texts([t])[0].ids if options.bos else chat.tokens(t) for t in texts]
         self.prompts, self.unrelated = ids[::2], ids[1::2]
 

@@ -96,7 +96,14 @@ class Request(Closed):
         if self._bound(Binder(model)) is not self:
             raise BadInput(f"{type(self).__name__} is not bound to {model.name}. Call its bound()")
 
+    @cached_property
+    def _fits(self) -> set[str]:
+        """The models that it is known to be bound to. Every control asks again."""
+        return set()
+
     def _bound(self, binder: Binder) -> Self:
+        if (model := repr(binder.model.identity)) in self._fits:
+            return self
         kind, new = type(self).__name__, dict[str, Any]()
         for name in self.fields.keys() & {"prompts", "prefixes"}:
             prompts = new[name] = binder.prompts(self.inputs, f"{kind}.{name}", self._more(binder))
@@ -115,6 +122,7 @@ class Request(Closed):
                 f"{kind} asks for {len(bound):,} runs and {numbers:,} numbers, and the limits are "
                 f"{MOST_ROWS:,} and {MOST_NUMBERS:,}. Split it, as with each(range(6))"
             )
+        bound._fits.add(model)
         return bound  # type: ignore[no-any-return]
 
     def _more(self, binder: Binder) -> int:
