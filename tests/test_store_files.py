@@ -18,6 +18,7 @@ from paperclaims.measurements.paths import user_path, writable_file, writable_fo
 from paperclaims.measurements.store import layout
 from paperclaims.measurements.store.exchange import entries
 from paperclaims.measurements.store.store import Key, Store, digest, open_store
+from paperclaims.reports import drawing
 from tests.first_store import REQUESTS, train_and_ask
 
 FIRST = Path(__file__).parent / "data/first-store"
@@ -81,6 +82,15 @@ def test_a_folder_that_is_no_store_is_refused_and_left_alone(lab, name, capfd):
     with pytest.raises(BadInput, match="is not a store"):
         put(lab.store)
     assert contents(lab.store.root) == before
+
+
+def test_the_default_store_opens_after_a_report_has_kept_its_chart_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("PAPERCLAIMS_STORE", raising=False)
+    monkeypatch.setattr(drawing, "convert", lambda *_, **__: b"script")
+    drawing.chart_library()
+    (kept,) = tmp_path.glob("paperclaims/*.js")
+    assert put(open_store()).folder.is_relative_to(kept.parent)
 
 
 def test_other_files_in_a_store_outlast_pruning(lab):

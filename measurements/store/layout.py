@@ -11,6 +11,7 @@ HASH = "[0-9a-f]{32}"
 HOW = "[0-9a-f]{9,32}"  # a snapshot's is its step
 PARTS = ("imported", "partial", "digests")  # stores within the store
 CACHES = ("released", "pytest", "hypothesis")  # filled by libraries
+CHARTS = r"vega-.*\.js"  # a report keeps its chart library in the default store's folder
 
 
 def children(folder: Path, pattern: str = r"(?s)[^.].*") -> list[Path]:
@@ -63,7 +64,7 @@ def foreign_file(root: Path) -> Path | None:
             "tmp": scratch_in(store),
             "locks": children(store / "locks", rf"{HASH}\.lock"),
         }
-        for path in children(store):
+        for path in sorted(set(children(store)) - set(children(store, CHARTS))):
             if not path.is_dir() or path.name not in (*ours, *PARTS, *CACHES, "lost+found"):
                 return path
             if path.name in ours and (others := set(children(path)) - set(ours[path.name])):
