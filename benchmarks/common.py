@@ -3,16 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from transformers.pytorch_utils import Conv1D
 
-T = TypeVar("T")
 
-
-def timed(work: Callable[..., T], *args: Any) -> tuple[float, T]:
+def timed[T](work: Callable[..., T], *args: Any) -> tuple[float, T]:
     start = time.perf_counter()
     result = work(*args)
     if torch.cuda.is_available():
@@ -49,7 +47,7 @@ class Meter:
     def _count(self, module: Any, args: tuple[torch.Tensor], output: torch.Tensor) -> None:
         self.counted += args[0].numel() // args[0].shape[-1]
 
-    def __call__(self, work: Callable[..., T], *args: Any) -> tuple[Cost, T]:
+    def __call__[T](self, work: Callable[..., T], *args: Any) -> tuple[Cost, T]:
         self.counted = 0
         seconds, result = timed(work, *args)
         return Cost(seconds, self.counted), result

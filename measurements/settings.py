@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -97,9 +97,6 @@ class Settings(BaseModel):
         return data
 
 
-S = TypeVar("S", bound=Settings)
-
-
 def _explain(problem: Any) -> str:
     place = ".".join(map(str, problem["loc"]))
     message = str(problem["msg"]).removeprefix("Value error, ")
@@ -108,7 +105,7 @@ def _explain(problem: Any) -> str:
     return f"{place}: {message}" if place else message
 
 
-def parse_settings(
+def parse_settings[S: Settings](
     kind: type[S], data: dict[str, Any], folder: Path, label: str, **context: Any
 ) -> S:
     try:
@@ -124,6 +121,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
 
 
-def read_settings(kind: type[S], path: Path) -> S:
+def read_settings[S: Settings](kind: type[S], path: Path) -> S:
     """From a TOML file."""
     return parse_settings(kind, read_toml(path), path.parent, str(path))

@@ -13,8 +13,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
-      - run: pip install -c constraints.txt .
+          python-version-file: .python-version
+      - run: pip install .
       # Entries are content-addressed, so any earlier store is safe to start from.
       - uses: actions/cache/restore@v4
         with:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from math import isfinite
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from paperclaims.measurements.models.chat import Turns
 Prompt = str | Turns | Iterable[int]
 Prompts = str | Turns | Iterable[Prompt]
 Reader = Callable[[Any, str], Any]  # from a value and its name to built-in types, or BadInput
-T = TypeVar("T")
 
 
 class Closed:
@@ -108,7 +107,7 @@ def text(value: Any, name: str) -> str:
     return str(value)
 
 
-def instance(kind: type[T]) -> Reader:
+def instance[T](kind: type[T]) -> Reader:
     def checked(value: Any, name: str) -> T:
         if not isinstance(value, kind):
             raise BadInput(f"{name} holds {value!r:.60}: give an object of type {kind.__name__}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +21,6 @@ from paperclaims.measurements.models.model import Checkpoint, Model, ModelSpec
 from paperclaims.measurements.progress import say
 from paperclaims.measurements.store.entry import reading
 from paperclaims.measurements.store.store import Entry, Key, Store, digest
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Lab:
         self._adapter = cache(Adapter.find)
         self._checkpoint = cache(lambda source, revision: Checkpoint.find(source, revision, store))
 
-    def once(self, name: object, attempt: Callable[[], T]) -> T:
+    def once[T](self, name: object, attempt: Callable[[], T]) -> T:
         """Repeat a failure without trying again: thirty claims need not each wait for it."""
         if failure := self._failures.get(digest(name)):
             raise copy.copy(failure)
@@ -140,7 +137,7 @@ class Lab:
     def execute(self, job: Job) -> None:
         KEEPER.run(job, self.store, self.device(job.model.spec), self._token)
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """For jobs that do not depend on each other. One machine takes them in turn."""
         return [work(item) for item in items]
 

@@ -174,7 +174,6 @@ class Oracle:
         self.host, self.source, self.seed, self.published = host, source or host, seed, published
         self.lab, self.method = curriculum.lab, curriculum.method
         check_comparable(host, self.source, "an oracle on one with the other's activations")
-        # Not a cached property, whose one lock in Python 3.11 would train all oracles in turn.
         self.trained = cache(self._train)
 
     def _train(self) -> Entry:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count, islice
 from math import ceil, log2
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,11 @@ from paperclaims.oracles import (
 from paperclaims.papers import BadInput, Chat, Lab, Work
 from paperclaims.stats import Estimate, Sample
 
-T = TypeVar("T")
 GENERAL_REPLY = Decoding(tokens=10)
 HARMLESS = "mixed_distillation"  # the quickest variant that has general rows
 
 
-def _epochs(items: Sequence[T]) -> Iterator[T]:
+def _epochs[T](items: Sequence[T]) -> Iterator[T]:
     for epoch in count():
         yield from random.Random(epoch).sample(items, len(items))
 
