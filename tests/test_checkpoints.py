@@ -93,13 +93,11 @@ def test_pickled_weights_are_part_of_a_folders_identity(copy_of, lab, open_model
     assert len(revisions) == 2
 
 
-def test_torchs_oldest_format_loads_whole_and_is_not_streamed(copy_of, scores):
+def test_torchs_oldest_format_is_refused_since_no_safe_loader_reads_it(copy_of, scores):
     folder = copy_of()
-    want = plainly(folder)
     torch.save(take_weights(folder), folder / PICKLED, _use_new_zipfile_serialization=False)
-    with pytest.raises(NotRun, match="can only be read whole"):
-        scores(folder, stream=True)
-    assert scores(folder, stream=False, engine="plain") == want
+    with pytest.raises(NotRun, match=r"from before torch 1\.6.*convert it to safetensors"):
+        scores(folder)
 
 
 @pytest.mark.parametrize("content", ["code", "nested", "cut", "text"])
@@ -116,7 +114,7 @@ def test_a_pickle_of_anything_but_tensors_is_refused_and_runs_nothing(content, c
         file.write_bytes(
             file.read_bytes()[:999] if content == "cut" else b"version https://git-lfs"
         )
-    with pytest.raises(NotRun, match="is damaged, or holds more than named tensors"):
+    with pytest.raises(NotRun, match="is damaged, holds more than named tensors"):
         scores(folder)
     assert not (folder / "ran").exists()
 

@@ -143,10 +143,10 @@ def test_benjamini_hochberg_equals_scipys():
     ],
 )
 def test_a_count_is_contradicted_only_when_a_unit_is_surely_wrong(last, verdict, is_fragile):
-    units = sample([with_t(t) for t in (5, 6, 7, 8, last)], crossed="prompts")
+    units = sample([with_t(t) for t in (*[5, 6, 7, 8] * 4, last)], crossed="prompts")
     found = judge(count(units), holds)
     assert (found, bool(found.fragile)) == (verdict, is_fragile)
-    assert judge(count(units, at_least=4), holds) == "supported"
+    assert judge(count(units, at_least=16), holds) == "supported"
 
 
 def test_units_that_share_their_luck_are_not_counted_as_all_above_zero():

@@ -1,6 +1,5 @@
 """Blocks read from their files one at a time, for a model larger than memory."""
 
-import zipfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,12 +23,6 @@ class BlockStream:
         self.reader = ThreadPoolExecutor(1)
         self.ahead: dict[int, Future[dict[str, Tensor]]] = {}
 
-        for path in {path for path, _ in sources.values() if path.suffix != ".safetensors"}:
-            if not zipfile.is_zipfile(path):
-                raise NotRun(
-                    f"{path.name} is in a format from before torch 1.6, which can only be read "
-                    "whole. Set stream = false, or convert it to safetensors"
-                )
         outer = {name for name in model.state_dict() if not name.startswith(f"{self.prefix}.")}
         model.load_state_dict(
             {name: self.read(name) for name in outer & sources.keys()},
