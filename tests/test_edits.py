@@ -78,7 +78,7 @@ def test_gpt2_gives_the_published_patching_figures(released, tmp_path):
 
 def test_the_manuals_first_heat_map(checkpoint, tmp_path, monkeypatch):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/edits.md").read_text(), re.S)[1]
-    assert len(code.splitlines()) == 5
+    assert len([line for line in code.splitlines() if line]) == 5
     code = code.replace('"openai-community/gpt2"', f"{str(checkpoint())!r}, store='store'")
     monkeypatch.chdir(tmp_path)
     exec(code.replace("Mary", "cat").replace("John", "owl").replace(" {name}", " a {name}"), {})

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 # The peak is the kernel's count for the whole process, so the shorter prompts come first.
+# That of `getrusage` would include the parent's.
 MEASURE = """
-import json, resource, sys
+import json, re, sys
 import numpy as np, psutil
 from paperclaims import Scores, load
 from paperclaims.measurements.evidence.plan import describe_plan
@@ -22,7 +23,8 @@ for tokens in (200, 2000):
     model.expect(request)
     plan, start = describe_plan(model.lab, []), psutil.Process().memory_info().rss
     model.measure(request)
-    print(json.dumps([plan, start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+    peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
+    print(json.dumps([plan, start, 1024 * int(peak)]))
 """
 
 
