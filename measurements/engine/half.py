@@ -155,7 +155,7 @@ class _Products:
     def _split(self, rows: Tensor) -> _Split:
         """The same token can mean something else in another prompt, so the values decide."""
         pairs = np.stack([self.followers, self.centres[self.followers]], 1)
-        offsets = _sums(rows, pairs, rows.new_tensor([1, -1]).expand(pairs.shape))
+        offsets = _sums(rows, pairs, torch.tensor([1, -1]).to(rows).expand(pairs.shape))
         followed, own = self._followed
         lengths = take(rows, followed).norm(dim=1)[own]
         near = np.flatnonzero((offsets.norm(dim=1) <= NEAR * lengths).cpu().numpy())

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
@@ -22,6 +23,14 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 512 << 20)
+
+
+def empty_rows(count: int, like: Tensor) -> Tensor:
+    """Room for many rows. NumPy asks the system for huge pages, which fill several times faster."""
+    shape = count, *like.shape[1:]
+    if like.is_cpu and like.dtype == torch.float32:
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return like.new_empty(shape)
 
 
 @cache

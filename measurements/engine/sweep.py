@@ -17,7 +17,7 @@ from paperclaims.measurements.engine.attention import (
     attention_pattern,
     take,
 )
-from paperclaims.measurements.engine.kernels import fast_kernels
+from paperclaims.measurements.engine.kernels import empty_rows, fast_kernels
 from paperclaims.measurements.engine.loading import free_memory, is_out_of_memory
 from paperclaims.measurements.engine.network import Network, Tokens
 from paperclaims.measurements.engine.runs import Row
@@ -130,8 +130,7 @@ class Sweep:
             if is_all:
                 self._memory = [key, value]
             else:
-                new = (x.new_empty((len(tree), *x.shape[1:])) for x in (key, value))
-                self._memory = self._memory or list(new)
+                self._memory = self._memory or [empty_rows(len(tree), x) for x in (key, value)]
                 for memory, x in zip(self._memory, (key, value), strict=True):
                     _put(memory, nodes, x)
             if not is_whole:
