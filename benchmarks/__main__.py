@@ -19,6 +19,7 @@ from benchmarks import (
     peers,
     protocol,
     resources,
+    sampling,
     shapes,
     statistics,
 )
@@ -33,7 +34,16 @@ from paperclaims.measurements.store.store import open_store
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
 GPT2 = "openai-community/gpt2"
-PARTS = ["edits", "protocol", "statistics", "oracles", "scaling", "streaming", "start-up"]
+PARTS = [
+    "edits",
+    "protocol",
+    "statistics",
+    "oracles",
+    "sampling",
+    "scaling",
+    "streaming",
+    "start-up",
+]
 CONTENDERS = {
     "loop": contenders.Loop,
     "expert": contenders.Expert,
@@ -115,6 +125,7 @@ def main() -> None:
             "protocol": whole_protocol,
             "statistics": statistics.compare,
             "oracles": lambda: oracles.compare(lab, model(SMOL.format("135M"), device="cpu")),
+            "sampling": lambda: sampling.compare(lab.device(ModelSpec(id=GPT2))),
             "scaling": lambda: resources.scaling(args.models[0]),
             "streaming": lambda: resources.streaming(SMOL.format("1.7B")),
             "start-up": resources.start_up,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 
 import paperclaims
@@ -34,7 +35,7 @@ from paperclaims import (
 from paperclaims.measurements.engine import waves, writing
 from paperclaims.measurements.engine.cost import cost
 from paperclaims.measurements.engine.network import Network
-from paperclaims.measurements.engine.sampling import Sampling, choose
+from paperclaims.measurements.engine.sampling import SHORTLIST, Sampling, choose
 from paperclaims.measurements.errors import BadInput, FailedCheck, NotRun
 from paperclaims.measurements.training.jobs import Ask
 from paperclaims.measurements.training.rows import Decoding, Questions, Row
@@ -323,7 +324,7 @@ def test_a_sampled_reply_does_not_depend_on_its_neighbours(load):
     assert many[many >= 0].min() >= 150
 
 
-@pytest.mark.parametrize(("spread", "top_p"), [(4.0, 0.8), (0.1, 0.5), (2.0, 1.0)])
+@pytest.mark.parametrize(("spread", "top_p"), [(4.0, 0.8), (2.0, 1.0)])
 def test_sampling_follows_the_logits_processors(spread, top_p):
     logits = spread * torch.randn(1, 1001, generator=torch.Generator().manual_seed(0))
     right = TopPLogitsWarper(top_p)(None, TemperatureLogitsWarper(0.7)(None, logits)).softmax(-1)[0]
@@ -333,6 +334,20 @@ def test_sampling_follows_the_logits_processors(spread, top_p):
     )
     assert np.abs(counts - 2000 * right.numpy()).max() <= 1.01
     assert not counts[right == 0].any()
+
+
+@pytest.mark.parametrize(("spread", "top_p"), [(0.1, 0.15), (0.1, 0.5), (1.0, 0.95)])
+def test_a_wide_nucleus_is_sampled_as_the_logits_processors_would(spread, top_p):
+    logits = spread * torch.randn(1, 1001, generator=torch.Generator().manual_seed(0))
+    right = TopPLogitsWarper(top_p)(None, logits).double().softmax(-1)[0].numpy()
+    draws = np.random.default_rng(0).random(20_000)
+    tokens = choose(logits.expand(len(draws), -1), Sampling(1, top_p), draws)
+    counts, inside = np.bincount(tokens, minlength=1001), right > 0
+    assert inside.sum() > SHORTLIST
+    assert ((counts > 0) == inside).mean() > 0.995
+    assert not counts[~inside].any()
+    assert stats.chisquare(counts[inside], len(draws) * right[inside]).pvalue > 0.01
+    assert choose(logits, Sampling(1, top_p), draws[77:78]) == tokens[77]
 
 
 def test_interrupted_asking_resumes(checkpoint, lab, open_model, monkeypatch, tmp_path):

@@ -14,6 +14,9 @@ from paperclaims.measurements.engine.tree import Index
 
 # The vocabulary is searched in pieces of this size, so that only a few need a close look.
 PIECE = 32
+SHORTLIST = 64
+# Rows that a CPU samples at once, so that each pass over the vocabulary stays in its cache.
+CPU_ROWS = 16
 
 
 class Sampling(NamedTuple):
@@ -41,39 +44,64 @@ def _invert(weights: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
     return chosen, ((targets - totals.gather(1, chosen) + own) / own).clamp(min=0)
 
 
-def _shortlist(pieces: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _from_all(pieces: Tensor, draws: Tensor) -> Tensor:
+    piece, rest = _invert(pieces.sum(-1), draws)
+    inside = pieces[torch.arange(len(pieces), device=pieces.device), piece[:, 0]]
+    return piece * PIECE + _invert(inside, rest)[0]
+
+
+def _shortlist(pieces: Tensor) -> tuple[Tensor, Tensor]:
     """The likeliest tokens in order. They all lie in the pieces with the largest maxima."""
-    best = pieces.amax(-1).topk(min(size, pieces.shape[1])).indices
+    best = pieces.amax(-1).topk(min(SHORTLIST, pieces.shape[1])).indices
     candidates = pieces[torch.arange(len(best), device=best.device)[:, None], best].flatten(1)
-    p, at = candidates.topk(min(size, candidates.shape[1]))
+    p, at = candidates.topk(min(SHORTLIST, candidates.shape[1]))
     return p, best.gather(1, at // PIECE) * PIECE + at % PIECE
 
 
-def _from_nucleus(pieces: Tensor, draws: Tensor, top_p: float, size: int = 2 * PIECE) -> Tensor:
-    p, tokens = _shortlist(pieces, size)
+def _column(draws: Any, like: Tensor) -> Tensor:
+    return torch.from_numpy(np.asarray(draws, np.float32)[:, None]).to(like)
+
+
+def _by_rejection(pieces: Tensor, draws: Any, top_p: float) -> Tensor:
+    """For a wide nucleus. A token outside it is drawn again, from the likelier ones alone."""
+    tokens, p = _from_all(pieces, _column(draws, pieces)), pieces.flatten(1)
+    likelier = p.mul_((p - p.gather(1, tokens)).sign_().relu_())  # faster than a mask of booleans
+    if (outside := (likelier.sum(-1) >= top_p).cpu().numpy()).any():
+        fresh = [np.random.default_rng(bits).random() for bits in draws[outside].view(np.uint64)]
+        tokens[outside] = _by_rejection(pieces[outside], np.array(fresh), top_p)
+    return tokens
+
+
+def _from_nucleus(pieces: Tensor, draws: Any, top_p: float) -> Tensor:
+    p, tokens = _shortlist(pieces)
     mass = p.sum(-1, keepdim=True)
     warper: Any = TopPLogitsWarper(top_p)
     warper.top_p = top_p / mass  # of each row's shortlist
-    chosen = tokens.gather(1, _invert(warper(None, p.log()).exp(), draws)[0])
-    if size < pieces[0].numel() and (short := mass[:, 0] < top_p).any():
-        chosen[short] = _from_nucleus(pieces[short], draws[short], top_p, 8 * size)
+    chosen = tokens.gather(1, _invert(warper(None, p.log()).exp(), _column(draws, p))[0])
+    if (wide := (mass[:, 0] < top_p).cpu().numpy()).any():
+        chosen[wide] = _by_rejection(pieces if wide.all() else pieces[wide], draws[wide], top_p)
     return chosen
 
 
 def choose(logits: Tensor, sampling: Sampling, draws: Any) -> Index:
-    """A token for each row, by inverting its distribution at its draw, which is in [0, 1)."""
+    """A token for each row, decided by its draw, which is a float64 in [0, 1)."""
     if sampling.temperature == 0:
         return logits.argmax(-1).cpu().numpy()
+    if not logits.is_cpu or len(logits) <= CPU_ROWS:
+        return _sample(logits, sampling, draws)
+    parts = (slice(start, start + CPU_ROWS) for start in range(0, len(logits), CPU_ROWS))
+    return np.concatenate([_sample(logits[part], sampling, draws[part]) for part in parts])
+
+
+def _sample(logits: Tensor, sampling: Sampling, draws: Any) -> Index:
     if sampling.temperature != 1:
         logits = TemperatureLogitsWarper(float(sampling.temperature))(None, logits)
     p = logits.softmax(-1)
     if padding := -p.shape[1] % PIECE:
         p = torch.nn.functional.pad(p, (0, padding))
-    pieces, at = p.unflatten(1, (-1, PIECE)), torch.from_numpy(np.float32(draws)[:, None]).to(p)  # type: ignore[index]
+    pieces = p.unflatten(1, (-1, PIECE))
     if sampling.top_p < 1:
-        tokens = _from_nucleus(pieces, at, sampling.top_p)
+        tokens = _from_nucleus(pieces, draws, sampling.top_p)
     else:
-        piece, rest = _invert(pieces.sum(-1), at)
-        inside = pieces[torch.arange(len(p), device=p.device), piece[:, 0]]
-        tokens = piece * PIECE + _invert(inside, rest)[0]
+        tokens = _from_all(pieces, _column(draws, p))
     return tokens[:, 0].clamp(max=logits.shape[1] - 1).cpu().numpy()
