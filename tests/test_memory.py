@@ -10,7 +10,7 @@ import pytest
 # The peak is the kernel's count for the whole process, so the shorter prompts come first.
 # That of `getrusage` would include the parent's.
 MEASURE = """
-import json, re, sys
+import ctypes, json, re, sys
 import numpy as np, psutil
 from paperclaims import Scores, load
 from paperclaims.measurements.evidence.plan import describe_plan
@@ -21,7 +21,9 @@ for tokens in (200, 2000):
     request = Scores(np.random.default_rng(0).integers(3, 200, (200, tokens)), [3])
     model.lab.expected.clear()
     model.expect(request)
-    plan, start = describe_plan(model.lab, []), psutil.Process().memory_info().rss
+    plan = describe_plan(model.lab, [])
+    ctypes.CDLL(None).malloc_trim(0)  # or what planning freed would hide what measuring takes
+    start = psutil.Process().memory_info().rss
     model.measure(request)
     peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
     print(json.dumps([plan, start, 1024 * int(peak)]))
