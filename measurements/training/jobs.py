@@ -142,6 +142,7 @@ class Tune(_AdapterJob):
     rows: Sequence[Row] | Sequence[Pair]
     recipe: Recipe
     checkpoints: Sequence[int]
+    seed: int = 0
     libraries = (*_AdapterJob.libraries, "trl")
 
     def longest(self) -> int:
@@ -157,12 +158,13 @@ class Tune(_AdapterJob):
             self.recipe.model_dump(),
             self.model.checkpoint.title,
         ]
-        return [["tune", *shared, step] for step in self.checkpoints]
+        seed = [self.seed] if self.seed else []  # so that entries from before it still replay
+        return [["tune", *shared, step, *seed] for step in self.checkpoints]
 
     def use(self, network: Network, snapshots: Snapshots) -> list[Product]:
         from paperclaims.measurements.training.tuning import Tuning, tune
 
-        tuning = Tuning(self.model, self.name, self.rows, self.recipe, self.checkpoints)
+        tuning = Tuning(self.model, self.name, self.rows, self.recipe, self.checkpoints, self.seed)
         adapters = tune(tuning, network, snapshots)
         return [self.product(a, step=s) for a, s in zip(adapters, self.checkpoints, strict=True)]
 

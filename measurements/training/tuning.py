@@ -4,11 +4,13 @@ import copy
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
+from torch import Tensor
 from transformers import PrinterCallback, TrainerCallback
 from transformers.utils import logging
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
@@ -23,9 +25,11 @@ from paperclaims.measurements.models.adapters import Adapter
 from paperclaims.measurements.models.model import Model
 from paperclaims.measurements.progress import progress
 from paperclaims.measurements.training import lora
+from paperclaims.measurements.training.forcing import answer_logits
 from paperclaims.measurements.training.rows import Pair, Recipe, Row
 
 IGNORED = -100  # the label of a token that the loss skips
+REFERENCE_ROWS = 32  # scored together
 
 
 class Tuning(NamedTuple):
@@ -34,6 +38,7 @@ class Tuning(NamedTuple):
     rows: Sequence[Row] | Sequence[Pair]
     recipe: Recipe
     checkpoints: Sequence[int]
+    seed: int
 
 
 class _AsGiven:
@@ -62,6 +67,58 @@ def _record(row: Row | Pair) -> dict[str, Any]:
     return {"input_ids": row.prompt + row.answer, "labels": labels}
 
 
+class _Swept:
+    """The scores that trl asks of the model's forward pass, from the engine's sweep instead.
+
+    On a CPU, trl runs every row whole and unembeds every position, prompts and padding included.
+    The sweep runs a shared start once, and unembeds only the answers.
+    """
+
+    def __init__(self, network: Network, rows: Sequence[Row] | Sequence[Pair]) -> None:
+        self.network, self.forward = network, network.model.forward
+        pairs = (row for row in rows if isinstance(row, Pair))
+        self.replies = list(dict.fromkeys(Row(p.prompt, reply) for p in pairs for reply in p[1:]))
+        self.places = {row: divmod(i, REFERENCE_ROWS) for i, row in enumerate(self.replies)}
+        # In fixed groups, so that a resumed run rounds the same way.
+        self.reference = cache(
+            lambda group: self._scores(self.replies[group * REFERENCE_ROWS :][:REFERENCE_ROWS])
+        )
+
+    @staticmethod
+    def suits(network: Network, trainer: Any) -> bool:
+        """A mixture's router has a loss of its own, which only the model's pass gives."""
+        is_plain = network.dtype not in HALF and not trainer.aux_loss_enabled
+        return network.device.type == "cpu" and is_plain
+
+    def _scores(self, rows: Sequence[Row]) -> Sequence[Tensor]:
+        logits, targets = answer_logits(self.network, rows, (), None)
+        logp = -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
+        return logp.split([len(row.answer) for row in rows])
+
+    def __call__(self, *args: Any, fused_lm_head: bool = False, **given: Any) -> Any:
+        if not fused_lm_head:
+            return self.forward(*args, **given)
+        ids, scored = given["input_ids"], given["labels"] != IGNORED
+        asked = given["attention_mask"].bool() & ~scored
+        rows = [
+            Row(tuple(row[prompt].tolist()), tuple(row[answer].tolist()))
+            for row, prompt, answer in zip(ids, asked, scored, strict=True)
+        ]
+        if torch.is_grad_enabled():
+            found = self._scores(rows)
+        else:  # DPO's reference, which never changes
+            found = [self.reference(group)[i] for group, i in map(self.places.__getitem__, rows)]
+        mask = scored[:, 1:]
+        blank = torch.zeros(mask.shape)  # for figures that trl only logs
+        return SimpleNamespace(
+            log_probs=blank.masked_scatter(mask, torch.cat(list(found))),
+            label_mask=mask,
+            entropy=blank,
+            mean_logits=blank,
+            is_top1=blank.bool(),
+        )
+
+
 @dataclass
 class _Run(TrainerCallback):  # type: ignore[misc]
     job: Tuning
@@ -76,7 +133,7 @@ class _Run(TrainerCallback):  # type: ignore[misc]
         return lora.export(self.wrapped, self.job.name, self.job.model.checkpoint.title)
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        torch.manual_seed(self.step)  # so that a resumed run drops the same units
+        torch.manual_seed(self.job.seed << 24 | self.step)  # so that a resumed run drops the same units
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
         self.step += 1
@@ -143,7 +200,7 @@ def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
     logging.set_verbosity_error()
     if network.dtype in HALF:
         _narrow_states(network)
-    wrapped, steps = lora.add_lora(network, job.recipe, seed=0), len(job.rows) // job.recipe.batch
+    wrapped, steps = lora.add_lora(network, job.recipe, job.seed), len(job.rows) // job.recipe.batch
     done, saved = snapshots.latest()
     kept = {key: saved.pop(key) for key in list(saved) if key.isdigit()}
     with (
@@ -156,6 +213,8 @@ def tune(job: Tuning, network: Network, snapshots: Snapshots) -> list[Adapter]:
             trainer = _trainer(run, steps, network.device, folder)
             # Only now: DPO takes the weights that it is built with as its reference.
             run.optimiser.restore(saved)
+            if _Swept.suits(network, trainer):
+                vars(network.model)["forward"] = _Swept(network, job.rows)  # the job undoes this
             # trl's Triton kernels launch on the current GPU.
             with fast_kernels(network.model), torch.accelerator.device_index(network.device.index):
                 trainer.train()
