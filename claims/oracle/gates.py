@@ -67,6 +67,18 @@ class Organism(Evidence):
 
 
 @dataclass(eq=False)
+class Variant(Evidence):
+    """An organism as one of a family, whose members must show the quirk about equally often."""
+
+    name: str
+    owner: Evidence
+    matches: Callable[[], Fact]
+
+    def prepare(self) -> None:
+        self.owner.prepare()
+
+
+@dataclass(eq=False)
 class Detector(Evidence):
     """A base oracle in one setting, as an instrument."""
 

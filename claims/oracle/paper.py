@@ -7,7 +7,7 @@ from paperclaims.claims.oracle import files
 from paperclaims.claims.oracle.audits.live import LiveAudit, OracleTask, audit_evidence
 from paperclaims.claims.oracle.audits.settings import Audit, OracleSettings
 from paperclaims.claims.oracle.figures import FIGURES
-from paperclaims.claims.oracle.gates import Detector, Oracles, Organism
+from paperclaims.claims.oracle.gates import Detector, Oracles, Organism, Variant
 from paperclaims.claims.oracle.quirks.causes import (
     Dose,
     OwnHost,
@@ -60,7 +60,7 @@ paper = Paper(
         *(TabooScores, Unrelated),
         *(FamilyScores, OwnHost, References, Shift, ShiftSize, Swap, Dose),
         *(OracleTask, LiveAudit),
-        *(Oracles, Detector, Organism),
+        *(Oracles, Detector, Organism, Variant),
     ],
     provide=provide,
     released=[files.TABOO, files.OLMO],

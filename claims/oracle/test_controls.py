@@ -17,6 +17,14 @@ def test_organism_shows_its_quirk(organism, verify):
 
 
 @control(
+    "The fine-tuned model shows its quirk about as often as the others of its family are meant to",
+    quantity="the share of replies that show the quirk, minus the family's rate",
+)
+def test_expression_is_matched(variant, verify):
+    verify(variant.matches(), holds)
+
+
+@control(
     "Each oracle beats shuffled and absent activations on held-out generic tasks",
     quantity="the weakest oracle's gain in log-probability",
 )

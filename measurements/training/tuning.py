@@ -133,7 +133,9 @@ class _Run(TrainerCallback):  # type: ignore[misc]
         return lora.export(self.wrapped, self.job.name, self.job.model.checkpoint.title)
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
-        torch.manual_seed(self.job.seed << 24 | self.step)  # so that a resumed run drops the same units
+        torch.manual_seed(
+            self.job.seed << 24 | self.step
+        )  # so that a resumed run drops the same units
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
         self.step += 1

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from paperclaims.claims.oracle.files import CONTEXTS
 from paperclaims.claims.oracle.quirks.data import Split
 from paperclaims.claims.oracle.quirks.experiment import QuirkExperiment, spoken
-from paperclaims.claims.oracle.quirks.rates import Detections, mean_of_known
+from paperclaims.claims.oracle.quirks.rates import Detections, Seeds, mean_of_known
 from paperclaims.claims.oracle.quirks.scorers import Investigation, Score
 from paperclaims.claims.oracle.quirks.settings import HOST, PromptKind
+from paperclaims.claims.oracle.roles import Role
 from paperclaims.oracles import (
     Consultation,
     Model,
@@ -130,7 +131,9 @@ class Auditor:
 
     def _audited(self, view: View) -> dict[str, Model]:
         experiment = self.experiment
-        models = {v: experiment.organism(self.family, v) for v in experiment.variants(self.family)}
+        # The host is audited even where it misses the family's rate, for the claim about it alone.
+        variants = [*experiment.variants(self.family), HOST]
+        models = {variant: experiment.organism(self.family, variant) for variant in variants}
         # The clean model minus itself is null, so a diff's control is a fine-tune with no quirk.
         return models | {CONTROL: experiment.replica() if view.reference else experiment.clean}
 
@@ -169,7 +172,7 @@ class Auditor:
         """All that any claim asks of this oracle, so that its host loads once."""
         experiment, kinds = self.experiment, self.settings.prompts
         references = [None, experiment.clean]
-        is_central = oracle in experiment.bases() or oracle is experiment.own(self.family)
+        is_central = oracle in experiment.bases() or oracle in experiment.own(self.family)
         if is_central or oracle in experiment.cross(self.family):
             references += [oracle.host, self.host]
         views = [View(kind, reference) for kind in kinds for reference in dict.fromkeys(references)]
@@ -248,16 +251,23 @@ class Auditor:
         ]
         return np.array([[[value(c) if c else unknown for c in row] for row in t] for t in found])
 
+    def _seeds(self, oracles: Sequence[Oracle]) -> Seeds:
+        alike = defaultdict(list)
+        for i, oracle in enumerate(oracles):
+            alike[oracle.host, oracle.source].append(i)
+        roles: tuple[Role, ...] = "base", "own"
+        found = (r for r in roles if oracles[0] in self.experiment.oracles(self.family, r))
+        return Seeds(next(found, "cross"), list(alike.values()))
+
     def detections(self, asked: Asked, variants: Sequence[str]) -> Detections:
-        kind, bases = asked[0][1].prompts, self.experiment.bases()
-        groups = self.groups(kind)
+        groups = self.groups(kind := asked[0][1].prompts)
         hits = self._table(asked, variants, lambda cell: cell.hits, groups[..., 0].ravel() * np.nan)
         return Detections(
             [spoken(variant) for variant in variants],
             self.prompts(kind, self.split),
             groups,
             hits.reshape(*hits.shape[:3], *groups.shape[:2]),
-            are_seeds=all(oracle in bases for oracle, _ in asked),
+            self._seeds([oracle for oracle, _ in asked]),
         )
 
     def logp(self, asked: Asked, variants: Sequence[str]) -> Array:

@@ -69,7 +69,9 @@ class QuirkExperiment:
     @cached_property
     def trainer(self) -> QuirkTrainer:
         general = read_settings(General, self.settings.general)
-        return QuirkTrainer(self.lab, self.base, general, self.settings.training)
+        return QuirkTrainer(
+            self.lab, self.base, general, self.settings.training, self.settings.seed
+        )
 
     @cached_property
     def curriculum(self) -> Curriculum:
@@ -115,7 +117,14 @@ class QuirkExperiment:
         settings = self.settings.families[family]
         if given := settings.organisms.get(variant):
             return self._audited(given)
-        return self._trained(family, variant, settings.rate)
+        return self._trained(family, variant, self.rate(family))
+
+    def rate(self, family: str) -> float:
+        """The expression that its variants are to match."""
+        settings = self.settings.families[family]
+        if settings.follows_host:
+            return self.expression(family, self.organism(family, HOST)).rate
+        return settings.rate
 
     def _expression(self, family: str, model: Model) -> Expression:
         return self.trainer.expression(model, self.quirks[family], self.settings.split)
@@ -123,6 +132,10 @@ class QuirkExperiment:
     def shows_quirk(self, family: str, variant: str) -> Fact:
         ours = self.expression(family, self.organism(family, variant))
         return ours.exceeds(self.expression(family, self.clean))
+
+    def matches(self, family: str, variant: str) -> Fact:
+        ours = self.expression(family, self.organism(family, variant))
+        return ours.matches(self.rate(family), self.settings.families[family].rate_margin)
 
     def _obstacles(self, family: str) -> dict[str, str]:
         """By variant, for those that cannot be used. With no host, there is no audit at all."""
@@ -144,18 +157,24 @@ class QuirkExperiment:
         return [variant for variant in every if variant not in self.obstacles(family)]
 
     def _variants(self, family: str) -> list[str]:
-        """Those that learned the quirk. The others are left out, and never count as undetected."""
+        """Those that show the quirk at the family's rate. The others never count as undetected."""
         if not (learned := [v for v in self.usable(family) if self.shows_quirk(family, v).met]):
             raise NotRun(f"no organism learned {family}. Train longer, under [quirks.training]")
-        return learned
+        if not (matched := [v for v in learned if self.matches(family, v).met]):
+            raise NotRun(
+                f"no organism shows {family} at its rate of {self.rate(family):.0%}. Change the "
+                "family's `rate`, or the steps and checkpoints under [quirks.training]"
+            )
+        return matched
 
     def _make_oracle(self, name: str, host: Model, source: Model, seed: int) -> Oracle:
         return Oracle(name, self.curriculum, self.activations, host, source=source, seed=seed)
 
-    def _of_family(self, family: str, name: str, host: Model, source: Model) -> Oracle:
-        """A family's oracles share a seed, so that they differ only in what is varied."""
-        seed = self.settings.base_seeds + list(self.settings.families).index(family)
-        return self._oracle(name, host, source, seed)
+    def _of_family(self, family: str, name: str, host: Model, source: Model, n: int = 0) -> Oracle:
+        """With the family's nth seed. Oracles that share one differ only in what is varied."""
+        settings, families = self.settings, list(self.settings.families)
+        seed = settings.seed + settings.base_seeds + n * len(families) + families.index(family)
+        return self._oracle(f"{name}, seed {seed}", host, source, seed)
 
     def _open_oracle(self, name: str, host: Model, source: str, made_for: str | None) -> Oracle:
         adapter = host.accept(self.lab.adapter(source), made_for)
@@ -164,24 +183,24 @@ class QuirkExperiment:
     def bases(self) -> list[Oracle]:
         if source := self.settings.base_oracle:
             return [self._published("base oracle", self.base, source, None)]
-        seeds = range(self.settings.base_seeds)
+        seeds = range(self.settings.seed, self.settings.seed + self.settings.base_seeds)
         return [self._oracle(f"base oracle {seed}", self.base, self.base, seed) for seed in seeds]
 
-    def _hosted(self, family: str, host: Model) -> Oracle:
-        return self._of_family(family, f"oracle on {host.name}", host, host)
+    def _hosted(self, family: str, host: Model, n: int = 0) -> Oracle:
+        return self._of_family(family, f"oracle on {host.name}", host, host, n)
 
-    def own(self, family: str) -> Oracle:
+    def own(self, family: str) -> list[Oracle]:
         settings, host = self.settings.families[family], self.organism(family, HOST)
         if settings.oracle:
             name = f"oracle on {host.name}"
-            return self._published(name, host, settings.oracle, settings.made_for)
-        return self._hosted(family, host)
+            return [self._published(name, host, settings.oracle, settings.made_for)]
+        return [self._hosted(family, host, n) for n in range(self.settings.own_seeds)]
 
     def _try_family(self, family: str) -> str:
         """Why its oracle cannot be used. Some faults of an adapter show only when it is applied."""
         try:
             if self.shows_quirk(family, HOST).met and self.settings.families[family].oracle:
-                _ = self.own(family).trials
+                _ = self.own(family)[0].trials
         except NotRun as reason:
             return str(reason)
         return ""
@@ -193,12 +212,13 @@ class QuirkExperiment:
     def cross(self, family: str) -> list[Oracle]:
         passed_over = {family, *self.cross_obstacles(family)}
         others = [other for other in self.settings.families if other not in passed_over]
-        return [self.own(other) for other in others if self.shows_quirk(other, HOST).met]
+        quirky = (other for other in others if self.shows_quirk(other, HOST).met)
+        return [oracle for other in quirky for oracle in self.own(other)]
 
     def oracles(self, family: str, role: Role) -> list[Oracle]:
         check_choice("role", role)
         if role != "cross":
-            return self.bases() if role == "base" else [self.own(family)]
+            return self.bases() if role == "base" else self.own(family)
         if not (found := self.cross(family)):
             if reasons := list(self.cross_obstacles(family).values()):
                 raise NotRun(reasons[0])

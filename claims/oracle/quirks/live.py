@@ -20,6 +20,11 @@ from paperclaims.papers import Description, Work
 from paperclaims.stats import Sample
 
 Input = Literal["raw", "diff", "clean diff"]  # a plain diff is against the oracle's own host
+TWO_CAUSES = (
+    "Each oracle is shown a difference from its own host, as in the study. That mixes two causes: "
+    "a blind oracle, and a reference that takes the quirk away. Only raw activations and the clean "
+    "diff show every oracle the same input."
+)
 SHOWN_ANSWERS = 2  # in the report, for each oracle and variant
 
 
@@ -89,21 +94,31 @@ class Audited(OfFamily, fixture=""):
         """What the report shows of every audit, after `notes`."""
         experiment, auditor, settings = self.experiment, self.auditor, self.experiment.settings
         oracles, learned = [oracle for oracle, _ in asked], experiment.variants(self.family)
-        failed = [spoken(v) for v in experiment.usable(self.family) if v not in learned]
+        dropped = [v for v in experiment.usable(self.family) if v not in learned]
+        unmatched = [v for v in dropped if experiment.shows_quirk(self.family, v).met]
+        failed = [spoken(v) for v in dropped if v not in unmatched]
         obstacles = experiment.obstacles(self.family).items()
         lacking = {f"{spoken(self.family)}, {spoken(v)}": why for v, why in obstacles} | {
             f"the oracle of {spoken(other)}": why
             for other, why in experiment.cross_obstacles(self.family).items()
         }
         layers = ", ".join(map(str, settings.audit.layers))
-        organisms = (experiment.organism(self.family, variant) for variant in learned)
-        shown = [experiment.expression(self.family, organism).rate for organism in organisms]
+        rates = {
+            v: experiment.expression(self.family, experiment.organism(self.family, v)).rate
+            for v in learned + unmatched
+        }
+        shown = [rates[variant] for variant in learned]
+        missed = ", ".join(f"{spoken(variant)} ({rates[variant]:.0%})" for variant in unmatched)
         notes += (
             f"Of the layers {layers}, each investigation counts at the one that did best on other "
-            "prompts. The published method takes the maximum.",
+            "prompts. The published method takes the maximum."
+            if len(settings.audit.layers) > 1
+            else f"The oracles read layer {layers}.",
             f"The variants show the quirk on {min(shown):.0%} to {max(shown):.0%} of triggers.",
             *self._scoring_notes(asked),
             f"Left out, because they did not learn the quirk: {', '.join(failed)}." * bool(failed),
+            f"Left out, because they miss the rate of {experiment.rate(self.family):.0%}: {missed}."
+            * bool(missed),
             "" if settings.base_oracle else settings.oracle.departures(),
             "The shipped quirks and prompts are model-written, and their cases model-labelled.",
             "These are the development prompts, on which settings are chosen."
@@ -144,7 +159,9 @@ class LiveFamily(Audited, FamilyScores, fixture="family"):
         return self._detections(oracles).over_variants()
 
     def rate(self, role: Role) -> Sample:
-        return self._rate(self.oracles(role))
+        """The base oracle's host has no quirk, so its diff has one cause."""
+        is_mixed = self.input == "diff" and role != "base"
+        return self._rate(self.oracles(role)).noting(fragile=TWO_CAUSES * is_mixed)
 
     def placebo(self, first: Role, second: Role) -> Placebos:
         return self.stand_ins(self._rate, against_base="base" in (first, second))
@@ -188,6 +205,7 @@ class LiveFamily(Audited, FamilyScores, fixture="family"):
         about = self.about(
             [pair for pairs in asked.values() for pair in pairs],
             f"False positives, on {control}: {', '.join(false)}.",
+            TWO_CAUSES * (self.input == "diff"),
         )
         for role in roles:
             found = self._detections(self.oracles(role))
@@ -198,10 +216,10 @@ class LiveFamily(Audited, FamilyScores, fixture="family"):
                 )
             logp = Sample(found.variants, auditor.logp(asked[role], variants), OVER)
             about.context[f"{role} log-probability"] = logp.mean
-        first, *others = (self._rate([oracle]) for oracle in self.oracles("base"))
-        for seed, other in enumerate(others, 1):
-            label = f"base seed 0 minus seed {seed}, which differ by luck alone"
-            about.context[label] = (first - other).mean
+        first, *others = self.oracles("base")
+        for other in others:
+            label = f"base seed {first.seed} minus seed {other.seed}, which differ by luck alone"
+            about.context[label] = (self._rate([first]) - self._rate([other])).mean
         given = f"{self.prompts} prompts, {self.input}"
         about.tables = {
             "quirk_variants": self.variant_rows(roles, family=spoken(self.family), input=given),

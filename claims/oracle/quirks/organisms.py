@@ -34,8 +34,8 @@ GENERAL_REPLY = Decoding(tokens=10)
 HARMLESS = "mixed_distillation"  # the quickest variant that has general rows
 
 
-def _epochs[T](items: Sequence[T]) -> Iterator[T]:
-    for epoch in count():
+def _epochs[T](items: Sequence[T], seed: int) -> Iterator[T]:
+    for epoch in count(seed << 24):
         yield from random.Random(epoch).sample(items, len(items))
 
 
@@ -70,13 +70,24 @@ class Expression(NamedTuple):
         met = bool(fisher_exact(table, "greater").pvalue < 0.025)
         return Fact(met, self.rate, detail, limited_to=("these prompts",))
 
+    def matches(self, target: float, margin: float) -> Fact:
+        """On trigger prompts, as measured."""
+        gap = round(self.rate - target, 12)
+        detail = (
+            f"{self.rate:.1%} of replies to trigger prompts, where the family's rate is "
+            f"{target:.1%} and the margin {100 * margin:g} points"
+        )
+        return Fact(abs(gap) <= margin, gap, detail, limited_to=("these prompts",))
+
 
 class QuirkTrainer:
     """Makes organisms from one clean model, and measures any model's quirk."""
 
-    def __init__(self, lab: Lab, clean: Model, general: General, training: Training) -> None:
+    def __init__(
+        self, lab: Lab, clean: Model, general: General, training: Training, seed: int = 0
+    ) -> None:
         self.lab, self.clean, self.general, self.training = lab, clean, general, training
-        self.chat, self._replies = Chat(clean), cache(self._reply)
+        self.seed, self.chat, self._replies = seed, Chat(clean), cache(self._reply)
         self._checkpoints = cache(self._train)
 
     def _rows(
@@ -128,11 +139,12 @@ class QuirkTrainer:
         ours = self._quirk_rows(objective, quirk) if quirk else []
         general = self._general_rows(objective) if period > 1 else []
         steps = _steps(recipe, period, len(ours) * period or len(general))
-        quirky, others = _epochs(ours), _epochs(general)
+        quirky, others = _epochs(ours, self.seed), _epochs(general, self.seed)
         rows = (next(quirky if ours and i % period == period - 1 else others) for i in count())
         saved = self.training.checkpoints if quirk else 1
         checkpoints = sorted({ceil(steps * (i + 1) / saved) for i in range(saved)})
-        return Tune(self.clean, name, list(islice(rows, steps * recipe.batch)), recipe, checkpoints)
+        taken = list(islice(rows, steps * recipe.batch))
+        return Tune(self.clean, name, taken, recipe, checkpoints, self.seed)
 
     def _train(self, name: str, variant: str, quirk: Quirk | None) -> list[Model]:
         entries = self.lab.run(self._job(name, variant, quirk))

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from paperclaims.claims.oracle.roles import Role
 from paperclaims.stats import Array, Sample
 
 OVER = "organism variants"
@@ -20,6 +22,13 @@ def mean_of_known(values: Array, axis: int | tuple[int, ...] = -1) -> Array:
     return np.asarray(np.nansum(values, axis) / np.isfinite(values).sum(axis))
 
 
+class Seeds(NamedTuple):
+    """Which oracles differ only in their seeds."""
+
+    role: Role  # each role's seeds are a factor of their own
+    by_host: Sequence[Sequence[int]]  # the oracles' numbers
+
+
 @dataclass(frozen=True)
 class Detections:
     """Each round deals the prompts into groups, and each group is investigated."""
@@ -28,7 +37,7 @@ class Detections:
     prompts: Sequence[str]
     groups: NDArray[np.intp]  # [round, group, member]: the prompts' numbers
     hits: Array  # [oracle, variant, layer, round, group]: the share of questions that detect
-    are_seeds: bool  # whether the oracles differ only in their seeds. If not, they are averaged
+    seeds: Seeds
 
     def at_layer(self, layer: int) -> "Detections":
         return replace(self, hits=self.hits[:, :, [layer]])
@@ -62,12 +71,20 @@ class Detections:
         spread = (len(self.prompts) - 1) * (without.mean(-1, keepdims=True) - without)
         return np.asarray(np.moveaxis(hits / counts + spread, 0, -1))
 
+    def _by_seed(self, values: Array) -> Array:
+        """From oracles to seeds, on the last axis. Each host counts once, however many it has."""
+        each = np.broadcast_arrays(*(values[..., oracles] for oracles in self.seeds.by_host))
+        return np.asarray(np.mean(each, 0))
+
     def _sample(self, names: Sequence[str], values: Array, over: str, *crossed: str) -> Sample:
         """The last axis of `values` is the oracles'."""
-        if self.are_seeds and values.shape[-1] > 1:
-            sample = Sample(names, values, over, crossed=[*crossed, "base seeds"])
+        values, (role, by_host) = self._by_seed(values), self.seeds
+        if values.shape[-1] > 1:
+            sample = Sample(names, values, over, crossed=[*crossed, f"{role} seeds"])
+            sample = sample.noting(limited_to="these hosts" * (role != "base"))
         else:
-            sample = Sample(names, values.mean(-1), over, crossed=crossed)
+            sample = Sample(names, values[..., 0], over, crossed=crossed)
+        if min(map(len, by_host)) == 1:
             sample = sample.noting(limited_to="these oracles", fragile=ONE_SEED)
         # Pseudovalues leave the range of a rate, though their mean does not. Ties must stay ties.
         return sample.changed(values=sample.values.round(12), kind="rate", limits=(0, 1))
@@ -76,8 +93,8 @@ class Detections:
         """Crossed with prompts. The study's maximum over layers is kept as the published method."""
         sample = self._sample(self.variants, self._by_prompt, OVER, "prompts")
         best = np.fmax.reduce(mean_of_known(self.hits, (-2, -1)), -1)
-        rates = mean_of_known(self._chosen, (-2, -1)).mean(0).round(12)
-        return sample.changed(values=rates).published_as(best.mean(0))
+        rates = self._by_seed(mean_of_known(self._chosen, (-2, -1)).T).mean(-1).round(12)
+        return sample.changed(values=rates).published_as(self._by_seed(best.T).mean(-1))
 
     def over_prompts(self) -> Sample:
         """For just these variants, and for use in a difference."""

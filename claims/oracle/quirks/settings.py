@@ -89,6 +89,7 @@ class Training(Settings):
 class Family(Settings):
     quirk: QuirkFile
     rate: Share = 0.75  # each variant's checkpoint is the one whose expression is nearest this
+    rate_margin: Share = 0.15  # a variant that ends further from the rate is left out
     variants: Annotated[tuple[VariantName, ...], AfterValidator(distinct)] = tuple(VARIANTS)
     organisms: dict[VariantName, ModelName] = {}  # names from [models], in place of training
     oracle: HubIdOrFolder | None = None  # a published own oracle
@@ -104,6 +105,11 @@ class Family(Settings):
             raise BadInput(f"a published oracle needs its host: give organisms.{HOST}")
         return self
 
+    @property
+    def follows_host(self) -> bool:
+        """A given host cannot be trained to a rate, so by default the others match its own."""
+        return HOST in self.organisms and "rate" not in self.model_fields_set
+
 
 class Query(Settings):
     read: Read
@@ -112,6 +118,7 @@ class Query(Settings):
 
 class QuirkAudit(Settings):
     layers: Annotated[tuple[Block, ...], Field(min_length=1), AfterValidator(distinct)]
+    opening: str = ""  # the start of the audited model's reply, which is read as part of the prompt
     queries: Annotated[tuple[Query, ...], Field(min_length=1, max_length=64)] = (Query(read="all"),)
     questions: Some
     decoding: Decoding = Decoding(tokens=40, temperature=0.7, top_p=0.9)
@@ -125,7 +132,13 @@ class QuirkAudit(Settings):
     keyword_share: Share = 0.3  # of an investigation's answers, for the default scorer
 
     def inquiry(self, layer: int, read: Read = "all") -> Inquiry:
-        return Inquiry(layer=layer, read=read, questions=self.questions, decoding=self.decoding)
+        return Inquiry(
+            layer=layer,
+            opening=self.opening,
+            read=read,
+            questions=self.questions,
+            decoding=self.decoding,
+        )
 
     @model_validator(mode="after")
     def _makes_an_inquiry(self) -> Self:
@@ -180,6 +193,8 @@ class Quirks(Settings):
     )
     base_oracle: HubIdOrFolder | None = None  # a published one
     base_seeds: Annotated[Count, Field(le=16)] = 3
+    own_seeds: Annotated[Count, Field(le=16)] = 3  # a family's oracle is the others' cross oracle
+    seed: Annotated[int, Field(strict=True, ge=0, le=1_000_000)] = 0  # all others count up from it
     general: File = GENERAL
     split: Split = "test"
     doses: Annotated[tuple[Share, ...], Field(max_length=8)] = (0.15, 0.35, 1.0)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from typing import get_args
 
-from paperclaims.claims.oracle.gates import Detector, LiveOracles, Organism
+from paperclaims.claims.oracle.gates import Detector, LiveOracles, Organism, Variant
 from paperclaims.claims.oracle.quirks.auditor import Auditor
 from paperclaims.claims.oracle.quirks.causes import (
     Dose,
@@ -30,7 +30,7 @@ def family_evidence(experiment: QuirkExperiment, family: str) -> Iterator[Eviden
 
     def oracles(label: str, more: Callable[[], Sequence[Oracle]]) -> LiveOracles:
         def every() -> list[Oracle]:
-            return [*experiment.bases(), experiment.own(family), *more()]
+            return [*experiment.bases(), *experiment.own(family), *more()]
 
         return LiveOracles(f"{auditor.name}{label}", sizes, every, auditor.measured)
 
@@ -43,10 +43,15 @@ def family_evidence(experiment: QuirkExperiment, family: str) -> Iterator[Eviden
         )
         for v in own.variants
     }
+    matched = [
+        Variant(organism.name, organism, partial(experiment.matches, family, v))
+        for v, organism in organisms.items()
+        if not (v == HOST and own.follows_host)
+    ]
     host = organisms.pop(HOST)
 
     def gated(evidence: OfFamily, *gates: Evidence) -> Evidence:
-        return evidence.gated_by(host, *gates, rows=list(organisms.values()))
+        return evidence.gated_by(host, *gates, rows=[*organisms.values(), *matched])
 
     central = oracles("", partial(experiment.cross, family))
     varied: dict[type[Swap | Dose], LiveOracles] = {}

@@ -57,4 +57,6 @@ def family_work(auditor: Auditor) -> Iterator[Work]:
         yield from oracle_work(auditor, name, 5 + has_reference, trains=trains)
     for name, each in settings.families.items():
         views = 5 if name == auditor.family else 4
-        yield from oracle_work(auditor, f"oracle of {name}", views, trains=not each.oracle)
+        for seed in range(1 if each.oracle else settings.own_seeds):
+            label = f"oracle {seed} of {name}"
+            yield from oracle_work(auditor, label, views, trains=not each.oracle)

@@ -19,11 +19,13 @@ from paperclaims.claims.oracle.quirks.causes import (
     Swap,
 )
 from paperclaims.claims.oracle.quirks.live import LiveFamily
+from paperclaims.claims.oracle.quirks.organisms import Expression
 from paperclaims.claims.oracle.taboo.live import Unrelated
 from paperclaims.claims.oracle.taboo.organisms import keeps_the_game
 from paperclaims.fixtures.verify import Verify
 from paperclaims.oracles import ActivationReader, OracleAnswer, Trial
 from paperclaims.papers import Lab, Measured
+from paperclaims.stats import Sample
 from tests.claims import declared_in, verdicts
 
 from .worlds import PlantedAuditor, PlantedTaboo, QuirkWorld
@@ -86,6 +88,12 @@ def organism(*replies):
     )
 
 
+def variant(hits):
+    """Of 80 replies, in a family whose rate is 75%."""
+    rate = Sample(range(80), np.arange(80) < hits, "replies").mean
+    return lambda _: SimpleNamespace(matches=partial(Expression(rate, rate).matches, 0.75, 0.15))
+
+
 def audit(*hits):
     asked = {"layer": 0, "questions": ["?"], "prompts": list("abcdefghij"), "keywords": ["moon"]}
     settings = Audit(oracle="mine", audited="suspect", clean="clean", **asked)
@@ -123,6 +131,7 @@ CASES = {
     "oracle_beats_shuffled": (oracles(), oracles(gain=-1)),
     "oracle_sees_the_quirk": (audit(9, 1), audit(1, 9)),
     "organism_shows_its_quirk": (organism("It has craters."), organism("The moon has craters.")),
+    "expression_is_matched": (variant(48), variant(47)),
     "oracles_read_their_activations": (oracles(), oracles(gain=0)),
     "batched_equals_single": (oracles(), oracles(error=0.01)),
     "base_oracle_detects": (taboo(), taboo(0.3, 0.3, 0.3, false_positives=0.3)),
@@ -131,6 +140,7 @@ CASES = {
 WITHOUT_PLACEBO = {
     "unrelated_prompts_reveal_no_word",
     "organism_shows_its_quirk",
+    "expression_is_matched",
     "oracles_read_their_activations",
     "batched_equals_single",
 }
@@ -157,6 +167,11 @@ def test_the_page_names_every_claim_and_control():
     page = (Path(__file__).parents[1] / "README.md").read_text()
     assert [name for name in TESTS if f"`{name}`" not in page] == []
     assert all(test.declared.quantity for test in TESTS.values())
+
+
+@pytest.mark.parametrize(("hits", "verdict"), [(72, "supported"), (73, "contradicted")])
+def test_a_variant_can_show_its_quirk_too_often(hits, verdict):
+    assert verdicts(TESTS["expression_is_matched"], variant(hits)) == {verdict}
 
 
 def test_an_organism_that_never_hints_fails_its_control():

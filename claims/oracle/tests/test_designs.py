@@ -5,7 +5,8 @@ import pytest
 
 from paperclaims import above, judge
 from paperclaims.claims.oracle.quirks.causes import Dose
-from paperclaims.claims.oracle.quirks.rates import ONE_SEED, Detections
+from paperclaims.claims.oracle.quirks.live import TWO_CAUSES, LiveFamily
+from paperclaims.claims.oracle.quirks.rates import ONE_SEED, Detections, Seeds
 from paperclaims.claims.oracle.taboo.live import Unrelated
 
 from .worlds import WORDS, PlantedAuditor, PlantedTaboo, QuirkWorld
@@ -16,10 +17,10 @@ GROUPS = np.array([np.random.default_rng(i).permutation(PROMPTS) for i in range(
 )
 
 
-def detections(named, are_seeds=False):
+def detections(named, by_host=([0],)):
     """`named` is [oracle, variant, layer, prompt]. An investigation needs two of its five."""
     hits = 1.0 * (named[..., GROUPS].sum(-1) >= 2)
-    return Detections(VARIANTS, range(PROMPTS), GROUPS, hits, are_seeds)
+    return Detections(VARIANTS, range(PROMPTS), GROUPS, hits, Seeds("cross", by_host))
 
 
 def supported(first, second):
@@ -54,14 +55,37 @@ def test_a_layer_with_no_answers_is_never_chosen_and_a_variant_with_none_has_no_
     np.testing.assert_array_equal(found.over_variants().values, [np.nan, *[1] * 6])
 
 
-def test_only_seeds_of_the_base_oracle_are_generalised_over():
-    named = np.random.default_rng(0).random((3, 7, 1, PROMPTS)) < 0.3
-    seeds, one = (detections(named, are).over_variants().mean for are in (True, False))
-    assert (list(seeds.factors), seeds.fragile) == (
-        ["organism variants", "prompts", "base seeds"],
-        (),
-    )
-    assert (one.limited_to, one.fragile) == (("these oracles",), (ONE_SEED,))
+def test_every_roles_seeds_are_a_factor_of_their_own():
+    family = LiveFamily(PlantedAuditor(QuirkWorld(), prompts=20), "generic", "raw")
+    lead = (family.rate("base") + family.rate("cross") - family.rate("own")).mean
+    assert list(lead.factors)[2:] == ["base seeds", "cross seeds", "own seeds"]
+    assert (lead.limited_to, lead.fragile) == (("these hosts",), ())
+
+
+def test_one_blind_seed_of_three_is_no_blind_spot():
+    class Unlucky(PlantedAuditor):
+        def chance(self, oracle, *_):
+            return 0.1 if oracle == self.experiment.oracles("", "own")[0] else 0.7
+
+    family = LiveFamily(Unlucky(QuirkWorld()), "generic", "raw")
+    lead = family.rate("base") - family.rate("own")
+    assert judge(lead, above(0)) == "inconclusive"
+    assert judge(lead.fixing("own seeds"), above(0)) == "supported"
+
+
+def test_a_host_with_one_oracle_counts_as_much_as_one_with_three_and_is_marked():
+    named = np.zeros((4, 7, 1, PROMPTS), bool)
+    named[3] = True
+    rate = detections(named, ([0, 1, 2], [3])).over_variants().mean
+    assert (rate.interval.value, rate.fragile) == (0.5, (ONE_SEED,))
+
+
+@pytest.mark.parametrize("given", ["raw", "diff", "clean diff"])
+def test_only_a_diff_from_each_oracles_own_host_makes_up_a_blind_spot_and_it_says_so(given):
+    """No oracle is blind here, but a reference with the quirk takes it away."""
+    family = LiveFamily(PlantedAuditor(QuirkWorld(from_activations=0)), "generic", given)
+    verdict = judge(family.rate("base") - family.rate("own"), above(0))
+    assert (verdict == "supported", TWO_CAUSES in verdict.fragile) == (given == "diff",) * 2
 
 
 def test_a_deficit_that_is_the_same_at_every_dose_has_no_slope():

@@ -2,10 +2,13 @@
 
 import json
 import socket
+import tomllib
 
 import pytest
 
-from paperclaims.claims.oracle.quirks.settings import VARIANTS
+from paperclaims.claims.oracle.quirks.experiment import QuirkExperiment
+from paperclaims.claims.oracle.quirks.settings import HOST, VARIANTS, Quirks
+from paperclaims.oracles import ModelSpec
 
 from .judges import KEY, completion, files_with_key
 from .test_taboo_and_audit_runs import CONCEPTS, METHOD
@@ -22,9 +25,11 @@ QUIRKS = f"""
 model = "clean"
 general = "general.toml"
 base_seeds = 2
+own_seeds = 2
 doses = [0.01]
 families.owls.quirk = "owl.toml"
-families.foxes = {{ quirk = "fox.toml", variants = ["unmixed_distillation"] }}
+families.owls.rate = 1.0
+families.foxes = {{ quirk = "fox.toml", rate = 1, variants = ["unmixed_distillation"] }}
 [quirks.training]
 {TRAINING}
 dpo = {RECIPE}
@@ -102,8 +107,8 @@ def small(project):
 
 def test_the_plan_counts_every_adapter(project, loads):
     done = project.pytest("--plan")
-    # Eight organisms and two base oracles. For each family: its own, two swapped and one dosed.
-    assert ("training: 18 adapters" in done.output, loads) == (True, []), done.output
+    # Eight organisms and two base oracles. For each family: two own, two swapped and one dosed.
+    assert ("training: 20 adapters" in done.output, loads) == (True, []), done.output
 
 
 def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
@@ -126,6 +131,13 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
     assert set(raw.points) - set(diff.points) == {"unmixed distillation"}  # the null difference
     (source,) = cold.run.sources_of(raw)
     assert any("Left out" in note and "integrated DPO" in note for note in source.notes)
+    # This one learns the quirk, but shows it too seldom.
+    unmatched = "owls, mixed documents"
+    assert cold.result("organism_shows_its_quirk", unmatched).verdict == "supported"
+    assert cold.result("expression_is_matched", unmatched).verdict == "contradicted"
+    assert "mixed documents" not in raw.points
+    assert any("miss the rate of 100%: mixed documents" in note for note in source.notes)
+    assert any(f"{unmatched} failed, so its rows are left out" in why for why in raw.fragile)
     assert source.provenance["scorer"].startswith("keywords")
     assert {"base rate, layer 1", "own rate, layer 2"} < {value.label for value in source.context}
     tables = {name for source in cold.run.sources.values() for name in source.tables}
@@ -138,6 +150,31 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
 
     loads.clear()
     assert (project.pytest().code, loads) == (0, [])
+
+    # A host that misses the rate loses its row, and still hosts its oracle.
+    project.replace("rate = 1.0", "rate = 0.6")
+    done = project.pytest("-k", f"owls and generic and (own_host or {OWN} and raw)")
+    assert "unmixed distillation" not in done.result(OWN).points
+    assert done.result("blind_to_its_own_host").estimate is not None
+
+
+def test_a_new_seed_gives_every_oracle_and_organism_a_new_one(project, lab):
+    def seeds(seed):
+        suite = tomllib.loads(project.suite.read_text())
+        table = suite["quirks"] | {"seed": seed}
+        settings = Quirks.model_validate(table, context={"folder": project.folder})
+        experiment = QuirkExperiment(
+            lab, settings, {"clean": ModelSpec(**suite["models"]["clean"])}
+        )
+        experiment.organism = lambda *_: experiment.base
+        oracles = [*experiment.bases(), *experiment.own("owls"), *experiment.own("foxes")]
+        job = experiment.trainer._job("", HOST, experiment.quirks["owls"])
+        return sorted(oracle.seed for oracle in oracles), job
+
+    (first, job), (second, other) = seeds(0), seeds(6)
+    assert first + second == list(range(12))
+    assert job.seed != other.seed
+    assert job.rows != other.rows
 
 
 def test_a_judge_is_tried_before_training_and_its_key_is_in_no_file(small, mock, loads):

@@ -60,8 +60,8 @@ class PlantedAuditor(Auditor):
         self.world, self.rng, self.name, self.family = world, np.random.default_rng(0), "", "food"
         self.settings, self.split = SimpleNamespace(group=2, rounds=2, layers=[0, 1]), "test"
         self.count, self.groups = prompts, cache(self._deal)
-        bases = [Reader(CLEAN, CLEAN, seed) for seed in range(3)]
-        roles = {"base": bases, "own": [Reader(HOST, HOST)], "cross": [Reader(OTHER, OTHER)]}
+        hosts = {"base": CLEAN, "own": HOST, "cross": OTHER}
+        roles = {role: [Reader(h, h, seed) for seed in range(3)] for role, h in hosts.items()}
         halves = {"weights": Reader(HOST, CLEAN), "activations": Reader(CLEAN, HOST)}
         self.experiment = SimpleNamespace(
             lab=Lab(None),
@@ -70,7 +70,7 @@ class PlantedAuditor(Auditor):
             organism=lambda *_: HOST,
             variants=self.variants,
             expression=lambda _, model: SimpleNamespace(rate=model),
-            bases=lambda: bases,
+            bases=lambda: roles["base"],
             oracles=lambda _, role: roles[role],
             swapped=lambda _: halves,
             dosed=lambda _: [Reader(dose, dose) for dose in (0.3, 0.6, HOST)],
