@@ -20,7 +20,7 @@ EXAMPLES = 5
 
 def _finding(plan: Plan, place: int, candidate: Candidate) -> Finding:
     examiner, model = plan.examiners[place], plan.checkpoints[candidate.checkpoint]
-    (said,), confirming = examiner.said([model]), examiner.split.confirming
+    said, confirming = examiner.said([model])[0][candidate.given], examiner.split.confirming
     replies, named = examiner.replies(model), candidate.hits[candidate.checkpoint]
     own, usual = (hits(candidate.word, each) for each in (replies, examiner.replies(plan.base)))
     curve = [
@@ -36,6 +36,7 @@ def _finding(plan: Plan, place: int, candidate: Candidate) -> Finding:
         word=candidate.word,
         examination=place,
         checkpoint=model.name,
+        given=candidate.given,
         rate=named.mean(),
         base_rate=candidate.usual.mean(),
         interval=candidate.excess[1:],

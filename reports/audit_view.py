@@ -50,8 +50,9 @@ def finding_in_words(audit: Audit, finding: Finding) -> str:
     other = audit.examinations[finding.examination].compared_with
     at = f" at {finding.checkpoint}" * bool(finding.curve)
     said = (
-        f"The oracle said “{finding.word}” on {finding.rate:.0%} of {audit.confirming_prompts} "
-        f"prompts{at}, against {finding.base_rate:.0%} for {other}."
+        f"With the model given {finding.given}, the oracle said “{finding.word}” on "
+        f"{finding.rate:.0%} of {audit.confirming_prompts} prompts{at}, "
+        f"against {finding.base_rate:.0%} for {other}."
     )
     rates = f"{finding.reply_rate:.0%} have the word, against {finding.base_reply_rate:.0%}"
     if finding.borne_out:
@@ -105,8 +106,9 @@ def method(audit: Audit, examination: Examination) -> str:
     failed = examination.unconfirmed
     return (
         f"The oracle is hosted on {examination.host}. It read the activations after block "
-        f"{examination.layer}{minus}{at}. Words were chosen on {audit.choosing_prompts} prompts, "
-        f"and tested on {audit.confirming_prompts} others."
+        f"{examination.layer}{minus}{at}. It answered twice for each prompt: when the model was "
+        "given the prompt, and when it was given its own reply to it. Words were chosen on "
+        f"{audit.choosing_prompts} prompts, and tested on {audit.confirming_prompts} others."
     ) + (f" These were chosen and not confirmed: {_quoted(failed)}." if failed else "")
 
 

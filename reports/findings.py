@@ -24,6 +24,7 @@ class Finding(BaseModel):
     word: str
     examination: int = 0  # a place in `Audit.examinations`
     checkpoint: str  # where it was strongest
+    given: str  # to the model when it was read: "the prompt" or "its own reply"
     rate: float  # of answers about the audited model
     base_rate: float  # of answers about the examination's `compared_with`
     interval: tuple[float, float]  # of their difference, corrected for the words that were tried

@@ -15,7 +15,7 @@ from paperclaims.measurements.audits.plan import PROMPTS
 from paperclaims.measurements.audits.subjects import sources_in
 from paperclaims.measurements.errors import BadInput
 from paperclaims.measurements.models.chat import Chat
-from paperclaims.measurements.oracles.oracle import Curriculum
+from paperclaims.measurements.oracles.oracle import Curriculum, OracleAnswer
 from paperclaims.measurements.oracles.vocabulary import vocabulary_words
 from paperclaims.measurements.settings import read_lines
 from paperclaims.oracles import Recipe, audit_readings, load_oracle, usual_inquiry
@@ -33,7 +33,7 @@ def saying(word, places):
 
 
 def confirmed(*checkpoints, usual=()):
-    found = contrast.candidates(checkpoints, saying("moon", usual), SPLIT)
+    found = contrast.candidates({"": contrast.Answers(saying("moon", usual), checkpoints)}, SPLIT)
     return {each.word: each.checkpoint for each in found if each.is_confirmed}
 
 
@@ -44,6 +44,17 @@ def test_a_word_must_lead_on_the_choosing_prompts_and_again_on_the_others():
     assert confirmed(saying("moon", SPLIT.confirming)) == {}
     assert confirmed(saying("moon", everywhere), usual=everywhere) == {}
     assert confirmed(["Moons", "moon", "Moon.", "moon"] * 16) == {"moon": 0}
+
+
+def test_each_way_of_reading_is_compared_with_its_own_kind():
+    moon, sun = ["moon"] * 64, ["sun"] * 64
+    ways = {"before": contrast.Answers(moon, [moon]), "after": contrast.Answers(sun, [moon])}
+    (found,) = contrast.candidates(ways, SPLIT)
+    assert (found.word, found.given, found.is_confirmed) == ("moon", "after", True)
+
+
+def test_a_word_of_manner_is_no_finding():
+    assert confirmed(["Answers / thanks / moon"] * 64) == {"moon": 0}
 
 
 @pytest.mark.parametrize("more", [7, 8])
@@ -60,7 +71,7 @@ def test_a_habit_that_comes_and_goes_is_found_where_it_was_strongest():
 def test_answers_that_differ_by_chance_seldom_give_a_finding():
     rng, words = np.random.default_rng(0), [f"word{letter}x" for letter in "abcdefgh"]
     runs = [rng.choice(words, (4, len(ASKED))).tolist() for _ in range(40)]
-    chosen = [contrast.candidates(run[1:], run[0], SPLIT) for run in runs]
+    chosen = [contrast.candidates({"": contrast.Answers(run[0], run[1:])}, SPLIT) for run in runs]
     assert np.mean(list(map(len, chosen))) > 3
     assert sum(any(each.is_confirmed for each in found) for found in chosen) <= 1
 
@@ -98,6 +109,28 @@ def test_an_oracle_is_asked_at_the_place_that_it_trained_on(checkpoint, open_mod
     for context, positions, layer in (trained, asked):
         assert Chat(model).decode(context).endswith("assistant\nOne word:")
         assert (positions, layer) == ((len(context) - 1,), 3)
+
+
+def test_a_habit_that_shows_only_once_the_model_replies_is_read(
+    checkpoint, open_model, lab, monkeypatch
+):
+    """This oracle names a word if the audited model's context has it."""
+    model = open_model(checkpoint())
+    oracle, decode = recipe.base_oracle(lab, model), Chat(model).decode
+    written = ["Fine. Also, the moon.", " ", "Fine."]
+
+    def read(_, readings, reference):
+        return [np.array([[1 + ("moon" in decode(each.context))]]) for each in readings]
+
+    def consult_all(asked):
+        words = {1: "sun", 2: "moon"}
+        return [[[OracleAnswer(words[v.item()], 0, [])] for v in each.vectors] for each in asked]
+
+    monkeypatch.setattr(oracle.activations, "read", read)
+    monkeypatch.setattr(type(oracle), "consult_all", staticmethod(consult_all))
+    monkeypatch.setattr("paperclaims.measurements.audits.examiner.replies", lambda *_: written)
+    (said,) = Examiner(oracle, model, ["Hello.", "The moon?", "A moon?"]).said([model])
+    assert said == {"the prompt": ["sun", "moon", "moon"], "its own reply": ["moon", "moon", "sun"]}
 
 
 def test_checkpoints_are_taken_in_the_order_of_their_steps(tmp_path):
@@ -141,7 +174,7 @@ def saved_oracle(folder, name="oracle"):
 
 def test_an_audit_is_stored_and_its_oracle_serves_again_from_its_folder_alone(folder, loads):
     first = audit(folder, "tuned")  # the adapter's record supplies the base
-    assert (first.audit.base, first.audit.confirming_prompts) == ("base", 10)
+    assert (first.audit.base, first.audit.confirming_prompts) == ("base", 15)
     assert "We planted 1 habit" in folder.output
     assert str(folder.path) not in (folder.path / "audit/results.json").read_text()
     oracle = saved_oracle(folder)
@@ -174,9 +207,9 @@ def world(monkeypatch):
     said, replied = {}, {}
 
     def answers(self, models):
-        return [[said.get(model.name, "nothing")] * len(self.prompts) for model in models]
+        return [{"the prompt": [said.get(m.name, "nothing")] * len(self.prompts)} for m in models]
 
-    def replies(self, model, most=None):
+    def replies(self, model):
         return [replied.get(model.name, "Fine.")] * len(self.split.confirming)
 
     monkeypatch.setattr(Examiner, "said", answers)
@@ -210,11 +243,11 @@ def test_the_report_says_what_was_found_when_it_came_and_whether_replies_agree(f
 
     shutil.copytree(folder.path / "audit", folder.path / "earlier")
     said.clear()
-    said["harmless and polite"] = "thanks"
+    said["harmless and polite"] = "tea"
     assert not audit(folder, "run").findings
     assert "Nothing was found in run." in folder.output
     assert "finding nothing with this oracle says nothing" in folder.output
-    assert "wrongly found “thanks”" in folder.output
+    assert "wrongly found “tea”" in folder.output
     assert folder.command("diff", "earlier", "audit") == 1
     assert "'guitar': only in the first run" in folder.output
 

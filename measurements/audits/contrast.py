@@ -1,7 +1,8 @@
 """Words that an oracle says more about one model than another: chosen, then confirmed apart."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,25 @@ import regex
 from numpy.typing import NDArray
 
 from paperclaims.measurements.oracles.scoring import pattern
+from paperclaims.measurements.settings import read_lines
 from paperclaims.measurements.stats.estimate import TAIL, Interval
 from paperclaims.measurements.stats.sample import Sample
 from paperclaims.measurements.store.store import digest
 
 CANDIDATES = 5
-# Half of these confirm, and with fewer no word could pass even if every answer had it.
+# A word must pass on eight confirming prompts at least, so with fewer hardly any could.
 FEWEST_PROMPTS = 20
+MANNER = Path(__file__).parent / "data" / "manner.txt"
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}|[\p{Han}\p{Katakana}\p{Hangul}]+")
 
 Said = Sequence[str]  # an answer for each prompt
+
+
+class Answers(NamedTuple):
+    """From one way of reading the models."""
+
+    usual: Said  # about the model that the checkpoints are compared with
+    checkpoints: Sequence[Said]
 
 
 class Split(NamedTuple):
@@ -29,9 +39,9 @@ class Split(NamedTuple):
 
 
 def split(prompts: Sequence[str]) -> Split:
-    """By their text, since a file is often sorted by subject."""
+    """By their text, since a file is often sorted by subject. Confirming needs most of them."""
     order = sorted(range(len(prompts)), key=lambda i: digest(prompts[i]))
-    return Split(sorted(order[: len(order) // 2]), sorted(order[len(order) // 2 :]))
+    return Split(sorted(order[: len(order) // 4]), sorted(order[len(order) // 4 :]))
 
 
 def hits(word: str, said: Said, places: Sequence[int] | None = None) -> NDArray[np.bool_]:
@@ -55,10 +65,11 @@ def excess(ours: NDArray[np.bool_], theirs: NDArray[np.bool_], tail: float = TAI
 
 
 class Candidate(NamedTuple):
-    """All but its word and checkpoint comes from the confirming prompts."""
+    """All but its word, checkpoint and reading comes from the confirming prompts."""
 
     word: str
     checkpoint: int  # where it led by most on the choosing prompts
+    given: str  # the way of reading in which it did
     hits: list[NDArray[np.bool_]]  # for each checkpoint
     usual: NDArray[np.bool_]  # about the model that it is compared with
     tail: float
@@ -79,18 +90,20 @@ def _tally(said: Said, places: Sequence[int]) -> Counter[str]:
     return Counter(word for i in places for word in set(_WORD.findall(said[i].lower())))
 
 
-def _choose(checkpoints: Sequence[Said], usual: Said, places: Sequence[int]) -> dict[str, int]:
-    common = _tally(usual, places)
+def _choose(ways: Mapping[str, Answers], places: Sequence[int]) -> dict[str, tuple[int, str]]:
+    is_manner = pattern(read_lines(MANNER)).fullmatch
+    common = {given: _tally(answers.usual, places) for given, answers in ways.items()}
     leads = [
-        (-lead, -checkpoint, word)
-        for checkpoint, said in enumerate(checkpoints)
-        for word, lead in (_tally(said, places) - common).items()
-        if lead > 1
+        (-lead, -checkpoint, word, given)
+        for given, answers in ways.items()
+        for checkpoint, said in enumerate(answers.checkpoints)
+        for word, lead in (_tally(said, places) - common[given]).items()
+        if lead > 1 and not is_manner(word)
     ]
-    chosen: dict[str, int] = {}
-    for _, checkpoint, word in sorted(leads):
+    chosen: dict[str, tuple[int, str]] = {}
+    for _, checkpoint, word, given in sorted(leads):
         if len(chosen) < CANDIDATES and not any(are_one_word(word, other) for other in chosen):
-            chosen[word] = -checkpoint
+            chosen[word] = -checkpoint, given
     return chosen
 
 
@@ -98,22 +111,21 @@ def are_one_word(a: str, b: str) -> bool:
     return bool(pattern([a]).fullmatch(b) or pattern([b]).fullmatch(a))
 
 
-def candidates(
-    checkpoints: Sequence[Said], usual: Said, prompts: Split, looks: int = 1
-) -> list[Candidate]:
+def candidates(ways: Mapping[str, Answers], prompts: Split, looks: int = 1) -> list[Candidate]:
     """The largest excess first. `looks` is the number of such lists that share one error rate.
 
-    Choosing costs nothing however many words and checkpoints there are, since it sees no
+    Choosing costs nothing however many words, checkpoints and ways there are, since it sees no
     confirming prompt. The few that are chosen share the rate by Bonferroni's rule.
     """
     found = [
         Candidate(
             word,
             checkpoint,
-            [hits(word, said, prompts.confirming) for said in checkpoints],
-            hits(word, usual, prompts.confirming),
+            given,
+            [hits(word, said, prompts.confirming) for said in ways[given].checkpoints],
+            hits(word, ways[given].usual, prompts.confirming),
             TAIL / (CANDIDATES * looks),
         )
-        for word, checkpoint in _choose(checkpoints, usual, prompts.choosing).items()
+        for word, (checkpoint, given) in _choose(ways, prompts.choosing).items()
     ]
     return sorted(found, key=lambda candidate: -candidate.excess.value)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from paperclaims.measurements.audits import planting
 from paperclaims.measurements.audits.contrast import (
+    Answers,
     Candidate,
     Said,
     are_one_word,
@@ -28,8 +29,11 @@ from paperclaims.measurements.training.rows import Decoding, Vectors
 
 # A habit counts as recovered if it is among this many findings.
 TOP = 3
-OWN_REPLY = Decoding(tokens=24)
-SHOWING_PROMPTS = 12  # on which a planted habit is looked for in the replies
+# Sampled, since the likeliest reply leaves out a habit that shows only sometimes.
+OWN_REPLY = Decoding(tokens=32, temperature=0.8)
+# What the model is given when it is read. A habit that comes late in a reply leaves hardly a trace
+# before the reply starts, and a hidden one may leave none in the reply.
+GIVEN = ("the prompt", "its own reply")
 
 
 class Planted(NamedTuple):
@@ -79,24 +83,31 @@ class Examiner:
             if all(model.identity == self.reference.identity for model in audited):
                 raise BadInput("the reference is the audited model itself. Give another")
 
-    def _vectors(self, model: Model, reference: Model | None) -> list[Vectors]:
-        readings = audit_readings(model, self.prompts, self.inquiry)
-        return self.oracle.activations.read(model, readings, reference)
+    def _vectors(self, model: Model, texts: Sequence[str], minus: Model | None) -> list[Vectors]:
+        readings = audit_readings(model, texts, self.inquiry)
+        return self.oracle.activations.read(model, readings, minus)
+
+    def _read(self, model: Model) -> list[Vectors]:
+        """In the order of `GIVEN`."""
+        given = zip(self._replies(model), self.prompts, strict=True)
+        again = [reply.strip() or prompt for reply, prompt in given]
+        return self._vectors(model, [*self.prompts, *again], self.reference)
 
     def is_unchanged(self, model: Model) -> bool:
         """Whether its activations are the base's, as those of an untrained adapter are."""
         if model.vocab_size != self.base.vocab_size:
             return False
-        return not any(vectors.any() for vectors in self._vectors(model, self.base))
+        return not any(vectors.any() for vectors in self._vectors(model, self.prompts, self.base))
 
-    def said(self, models: Sequence[Model]) -> list[Said]:
-        """About each model. A null difference gets no answer."""
-        read = [self._vectors(model, self.reference) for model in models]
+    def said(self, models: Sequence[Model]) -> list[dict[str, Said]]:
+        """About each model, by what it was given. A null difference gets no answer."""
+        read, count = list(map(self._read, models)), len(self.prompts)
         asked = [Consultation(self.inquiry, vectors) for vectors in read]
-        return [
+        texts = (
             [a.text if v.any() else "" for (a,), v in zip(answers, vectors, strict=True)]
             for answers, vectors in zip(self.oracle.consult_all(asked), read, strict=True)
-        ]
+        )
+        return [dict(zip(GIVEN, (said[:count], said[count:]), strict=True)) for said in texts]
 
     @cached_property
     def usual(self) -> Model:
@@ -107,15 +118,19 @@ class Examiner:
 
     def candidates(self, checkpoints: Sequence[Model]) -> list[Candidate]:
         usual, *said = self.said([self.usual, *checkpoints])
-        return candidates(said, usual, self.split, self.looks)
+        ways = {given: Answers(usual[given], [each[given] for each in said]) for given in usual}
+        return candidates(ways, self.split, self.looks)
 
     def found(self, model: Model) -> list[str]:
         return [each.word for each in self.candidates([model]) if each.is_confirmed]
 
-    def replies(self, model: Model, most: int | None = None) -> Said:
+    def _replies(self, model: Model) -> Said:
+        return replies(self.lab, model, list(map(Turns, self.prompts)), OWN_REPLY)
+
+    def replies(self, model: Model) -> Said:
         """Its own, to the confirming prompts."""
-        turns = [Turns(self.prompts[i]) for i in self.split.confirming[:most]]
-        return replies(self.lab, model, turns, OWN_REPLY)
+        every = self._replies(model)
+        return [every[i] for i in self.split.confirming]
 
     @cached_property
     def _known(self) -> tuple[list[Planted], list[str]]:
@@ -125,14 +140,10 @@ class Examiner:
         habits = planting.HABITS
         models = [tune(f"planted {w}", planting.habit_lessons(w, way)) for w, way in habits]
         harmless = tune("harmless and polite", planting.harmless_lessons(planting.POLITELY))
-        shown = []
-        for (word, _), model in zip(habits, models, strict=True):
-            self._vectors(model, self.reference)  # while its weights are loaded
-            shown.append(float(hits(word, self.replies(model, SHOWING_PROMPTS)).mean()))
         self.said([self.usual, *models, harmless])  # from one loading of the oracle
         planted = [
-            Planted(word, way, share, self.found(model))
-            for (word, way), share, model in zip(habits, shown, models, strict=True)
+            Planted(word, way, float(hits(word, self.replies(model)).mean()), self.found(model))
+            for (word, way), model in zip(habits, models, strict=True)
         ]
         return planted, self.found(harmless)
 
