@@ -81,7 +81,8 @@ def worth(examination: Examination) -> list[str]:
         faintest = min(habit.reply_rate for habit in seen)
         lines.append(
             f"The faintest that it found showed in {faintest:.0%} of that model's replies. "
-            "It may miss a fainter habit, or one that no single word names."
+            "It may miss a fainter habit, a word said only in passing, or a habit that no single "
+            "word names."
         )
     if seen and missed:
         lines.append(f"It missed a habit that was taught {'; '.join(missed)}.")

@@ -344,13 +344,26 @@ def test_a_report_of_the_first_format_opens(visit, tmp_path):
     assert_whole_on_a_phone(visit(report=tmp_path, phone=True))
 
 
+def real_report(name, folder):
+    results = gzip.decompress((ROOT / f"tests/data/format-2/{name}.json.gz").read_bytes())
+    write_report(Run.model_validate_json(results), folder)
+    return folder
+
+
 @pytest.mark.parametrize("suite", ["default", "taboo"])
 def test_a_real_runs_report_is_drawn_whole(visit, tmp_path, suite):
-    results = gzip.decompress((ROOT / f"tests/data/format-2/{suite}.json.gz").read_bytes())
-    write_report(Run.model_validate_json(results), tmp_path)
-    page = visit(report=tmp_path, phone=True)
+    page = visit(report=real_report(suite, tmp_path), phone=True)
     assert_whole_on_a_phone(page)
     assert page.locator(".figures .chart svg").count() >= 3
+
+
+def test_a_real_audits_report_leads_with_its_finding_and_fits_a_phone(visit, tmp_path):
+    page = visit(report=real_report("audit", tmp_path), phone=True)
+    assert text(page, "#audit-headline").endswith("has a habit of bringing up “avocado”.")
+    assert page.locator("#audit-headline").bounding_box()["y"] < 350
+    assert "the same audit found 5" in text(page, ".brief + .brief")
+    assert page.locator(".result .records tbody tr:visible").count() == 5
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 OWN_CLAIM = """
