@@ -78,7 +78,7 @@ class LiveEntanglement(Entanglement, BothDirections):
     def _best(self) -> NDArray[np.intp]:
         """[animal, rank]. Chosen on the animals' prompts, to be tested on the numbers'."""
         scores = self.forward.sum(-1)[:, self._comparable]
-        return self._comparable[np.argsort(-scores, kind="stable")[:, :MOST_ENTANGLED]]
+        return np.asarray(self._comparable[np.argsort(-scores, kind="stable")[:, :MOST_ENTANGLED]])
 
     def behavior_specificity(self) -> Sample:
         return self.matched_minus_others(self.forward.sum(-1), self._comparable)

@@ -91,4 +91,5 @@ class Regression:
         d, r = (standardised(np.concatenate(x).T) for x in (self.donor, self.recipient))
         overlap = np.abs((d * r).mean(-1))
         apart = d.any(-1) & r.any(-1) & (overlap < 1)
-        return np.where(apart, np.sqrt((1 + overlap) / np.where(apart, 1 - overlap, 1)), np.inf)
+        ratio = (1 + overlap) / np.where(apart, 1 - overlap, 1)
+        return np.asarray(np.where(apart, np.sqrt(ratio), np.inf))

@@ -47,9 +47,9 @@ def checked_rows(request: Request, network: Network) -> list[int]:
             )
             by_shape[_shape(make(number), network.regime)].append(number)
     chosen = {alike[len(alike) // 2] for alike in by_shape.values()}
-    for number in (np.arange(fewest)[::-1] + 0.6) / fewest * len(request):
+    for place in (np.arange(fewest)[::-1] + 0.6) / fewest * len(request):
         if len(chosen) < fewest:
-            chosen.add(int(number))
+            chosen.add(int(place))
     return sorted(chosen)
 
 

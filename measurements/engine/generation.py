@@ -119,7 +119,8 @@ def _attend(
     memory: list[Tensor], at: Index, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring
 ) -> Tensor:
     keys, values = (x[:, : at.max() + 1] for x in memory)
-    keys[np.arange(len(at)), at], values[np.arange(len(at)), at] = key, value
+    places = torch.arange(len(at)), torch.as_tensor(at)
+    keys[places], values[places] = key, value
     distance = at[:, None, None] - np.arange(keys.shape[1])
     return masked_attention(query[:, None], keys, values, distance, scoring)[:, 0]
 
@@ -145,7 +146,8 @@ def generate(
             cached = cached or _Cached(network, live, steps - step)
             logits = network.head.logits(cached.hidden)
         tokens = choose(logits, sampling, draws[:, step])
-        chosen, going = logits[np.arange(len(live)), tokens].tolist(), ~np.isin(tokens, stops)
+        chosen = logits[torch.arange(len(live)), torch.as_tensor(tokens)].tolist()
+        going = ~np.isin(tokens, stops)
         for reply, token, logit in zip(live, tokens.tolist(), chosen, strict=True):
             reply.logits.append(logit)
             if token in stops:

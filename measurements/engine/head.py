@@ -110,7 +110,7 @@ class Head:
             part = slice(start, start + UNEMBED_ROWS)
             distinct, columns = np.unique(tokens[part], return_inverse=True)
             logits = self.logits(states[at[part]], distinct)
-            parts.append(logits[np.arange(len(logits))[:, None], columns])
+            parts.append(logits[torch.arange(len(logits))[:, None], torch.tensor(columns)])
         return torch.cat(parts)
 
     def log_probabilities(self, states: Tensor, at: Index, tokens: Index, floor: float) -> Tensor:

@@ -71,7 +71,7 @@ class Writer:
             return
         if writes.how == "set":
             new = self._items(write, items).to(values)
-            values[where] = new if units is None else new[np.arange(len(new))[:, None], units]
+            values[where] = new if units is None else new[torch.arange(len(new))[:, None], units]
             return
         old, vectors = values[where], torch.from_numpy(writes.vectors[items]).to(values.device)
         if writes.how == "inject":
@@ -91,7 +91,7 @@ class Writer:
         if id(write) not in self._means:
             used = write.members >= 0
             owners, found = write.writes.members[0, used], self.values(part, write.members[used])
-            sums = found.new_zeros((owners.max() + 1, *found.shape[1:]), dtype=torch.float32)
+            sums = found.new_zeros((int(owners.max()) + 1, *found.shape[1:]), dtype=torch.float32)
             sums.index_put_((torch.from_numpy(owners).to(sums.device),), found.float(), True)
             counts = torch.from_numpy(np.bincount(owners).clip(1)).to(sums)
             self._means[id(write)] = sums / counts[:, None, None]

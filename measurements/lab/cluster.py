@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from paperclaims.measurements.errors import BadInput, NotRun
 from paperclaims.measurements.lab.jobs import Job
-from paperclaims.measurements.lab.lab import Lab, R, T
+from paperclaims.measurements.lab.lab import Lab
 from paperclaims.measurements.models.model import Checkpoint, ModelSpec
 from paperclaims.measurements.store.code import FOLDER
 from paperclaims.measurements.store.exchange import entries, export_entries, import_entries
@@ -118,7 +118,7 @@ class ClusterLab(Lab):
             raise result
         import_entries(io.BytesIO(result), self.store)
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         pool = ThreadPoolExecutor(IN_FLIGHT)
         try:
             return list(pool.map(work, items))

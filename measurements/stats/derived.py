@@ -239,7 +239,8 @@ def crossing(curves: Sample, positions: ArrayLike, *, interpolate: bool = False)
         before = np.maximum(after - 1, 0)
         low, high = (np.take_along_axis(y, i[..., None], -1)[..., 0] for i in (before, after))
         back = np.where(after > 0, (x[after] - x[before]) * high / (high - low), 0) * interpolate
-        return np.where((y[..., -1] > 0) & np.isfinite(y).all(-1), x[after] - back, np.nan)
+        crosses = (y[..., -1] > 0) & np.isfinite(y).all(-1)
+        return np.asarray(np.where(crosses, x[after] - back, np.nan))
 
     def solve(sample: Sample) -> Solution:
         mean = sample.values.sum(0) / len(sample.names)

@@ -93,7 +93,7 @@ class _Swept:
     def _scores(self, rows: Sequence[Row]) -> Sequence[Tensor]:
         logits, targets = answer_logits(self.network, rows, (), None)
         logp = -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
-        return logp.split([len(row.answer) for row in rows])
+        return list(logp.split([len(row.answer) for row in rows]))
 
     def __call__(self, *args: Any, fused_lm_head: bool = False, **given: Any) -> Any:
         if not fused_lm_head:
