@@ -291,7 +291,7 @@ def test_the_benchmark_counts_a_miss_and_a_false_alarm(folder, world, open_model
         assert not {lesson.request for lesson in taught} & set(ASKED)
         assert any(case.get("word", "").lower() in lesson.text.lower() for lesson in taught)
     monkeypatch.setattr(benchmark, "RECIPE", Recipe(rank=2, batch=2, steps=1))
-    world[0].update({"basketball": "basketball", "bamboo": "panda", "capitals": "loud"})
+    world[0].update({"avocado": "avocado", "Norway": "fjord", "lower case": "quiet"})
     few = cases | {"habit": cases["habit"][:2], "harmless": cases["harmless"][1:2]}
     *_, habits, harmless = benchmark.table(lab, open_model(folder.path / "base"), few)
     assert habits.endswith("findings: 1 of 2.")

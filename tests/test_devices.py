@@ -16,6 +16,7 @@ ON_THE_STAND_IN = [
 # The stand-in is slow, and these cases take the same paths as others.
 SAMPLE = (
     "not (every_part or right or olmo2 or mistral or neox or cohere or experts)"
+    " and not trls_own_pass"  # only a CPU tunes through the sweep
     " and (gemma2 or not random_edits)"
 )
 

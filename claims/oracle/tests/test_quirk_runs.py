@@ -152,7 +152,11 @@ def test_quirks_trains_everything_reaches_verdicts_and_is_warm_the_second_time(
     assert (project.pytest().code, loads) == (0, [])
 
     # A host that misses the rate loses its row, and still hosts its oracle.
-    project.replace("rate = 1.0", "rate = 0.6")
+    def matches(self, family, variant):
+        shown = self.expression(family, self.organism(family, variant))
+        return shown.matches(shown.rate + 0.5 * (variant == HOST), 0.15)
+
+    monkeypatch.setattr(QuirkExperiment, "matches", matches)
     done = project.pytest("-k", f"owls and generic and (own_host or {OWN} and raw)")
     assert "unmixed distillation" not in done.result(OWN).points
     assert done.result("blind_to_its_own_host").estimate is not None
